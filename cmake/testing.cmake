@@ -1,0 +1,23 @@
+# Helpers that register tests with CTest. They do nothing when RANKLE_TESTS is off.
+
+if(RANKLE_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+  find_program(RANKLE_PYTEST NAMES pytest-3 pytest REQUIRED)
+endif()
+
+# rankle_unit_tests(NAME LIBRARY...): one GoogleTest program from the *_test.cpp files of the current folder.
+function(rankle_unit_tests name)
+  if(NOT RANKLE_TESTS)
+    return()
+  endif()
+  file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE ${ARGN} GTest::gtest_main)
+  target_compile_options(${name} PRIVATE -O1 -g0)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
