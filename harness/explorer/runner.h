@@ -1,0 +1,37 @@
+// Running one chosen schedule at a time, for shrinking and exhaustive search.
+#pragma once
+
+#include "trace/schedule.h"
+#include "world/world.h"
+
+namespace rankle::explorer {
+
+// What one schedule gave.
+struct Run {
+  world::Ending ending = world::Ending::kNone;
+  trace::FindingKind kind = trace::FindingKind::kFailure;
+  std::string summary;
+  uint64_t cause = 0;
+  uint64_t index = 0;
+  uint64_t trace_hash = 0;
+  uint64_t steps = 0;
+  uint64_t first_choice = 0;  // The index of the step at which `choices` begin.
+  uint32_t preemptions = 0;
+  trace::Choices choices;  // As taken, whatever the script asked for.
+};
+
+class Runner {
+ public:
+  virtual ~Runner() = default;
+
+  // Runs the program from its checkpoint. Under Mode::kSearch the strategy takes over where the script ends.
+  virtual Run run(world::Mode mode, const trace::Choices& script, bool hasty) = 0;
+
+  // The worker's world. Between runs, its searcher may be read and prepared.
+  virtual world::World& world() = 0;
+
+  // The time limit has passed, or the user has interrupted.
+  virtual bool must_stop() const = 0;
+};
+
+}  // namespace rankle::explorer

@@ -1,0 +1,5 @@
+rankle_sources(sources .)
+add_library(rankle_search STATIC ${sources})
+target_link_libraries(rankle_search PUBLIC rankle_headers)
+rankle_guest_code(rankle_search)
+rankle_unit_tests(search_test rankle_search)

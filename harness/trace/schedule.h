@@ -1,0 +1,69 @@
+// A schedule file: the command, the options and the choices. docs/formats.md describes the format.
+#pragma once
+
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "trace/op.h"
+
+namespace rankle::trace {
+
+// Wrong usage, set-up or input. The command prints the message on one line and exits with 2.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct Command {
+  std::vector<std::string> argv;
+  std::string directory;  // Empty: the current one.
+};
+
+// The options that change what a run of the program does, and so belong to a schedule.
+struct RunOptions {
+  uint64_t seed = 0;
+  uint32_t gpus = 0;
+  uint32_t ranks = 1;
+  uint32_t cpus = 4;                // What the program sees.
+  std::vector<std::string> faults;  // As the user wrote them; see parse_fault.
+  Nanos stall_limit = kSecond;
+  uint64_t max_steps = 50'000'000;
+  bool early_timeouts = false;
+  bool spurious_wakeups = false;
+  bool strict_gpu = false;
+  bool opaque_kernels = false;
+  bool ignore_races = false;                 // ThreadSanitizer's reports are not findings.
+  std::vector<std::string> python_packages;  // Installed packages in which threads may switch.
+  std::vector<std::string> tools;            // More programs to run as opaque build tools.
+  std::vector<uint64_t> racy_sites;          // Plain accesses that are scheduling points. The search adds them.
+};
+
+struct Choices {
+  std::vector<Turn> turns;
+  std::vector<Pick> picks;
+  bool operator==(const Choices&) const = default;
+};
+
+struct Schedule {
+  Command command;
+  RunOptions options;
+  Choices choices;
+  std::optional<FindingKind> kind;  // What the schedule gave when it was recorded.
+  uint64_t trace_hash = 0;
+  std::optional<uint64_t> critical_step;  // Where a debugger stops.
+};
+
+// All of these throw UsageError.
+Schedule parse_schedule(std::string_view text);
+std::string format_schedule(const Schedule& schedule);
+Schedule load_schedule(const std::string& path);
+void validate(const RunOptions& options);
+Fault parse_fault(std::string_view spec);
+Nanos parse_duration(std::string_view text);  // "250ms", "90s", "1.5h"
+FindingKind parse_finding_kind(std::string_view name);
+
+std::string format_duration(Nanos duration);
+
+}  // namespace rankle::trace

@@ -1,0 +1,5 @@
+rankle_sources(sources .)
+add_library(rankle_world STATIC ${sources})
+target_link_libraries(rankle_world PUBLIC rankle_search)
+rankle_guest_code(rankle_world)
+rankle_unit_tests(world_test rankle_world)

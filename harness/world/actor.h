@@ -1,0 +1,143 @@
+// Actors, processes and the objects that they share.
+#pragma once
+
+#include "world/journal.h"
+
+namespace rankle::world {
+
+using trace::ProcessId;
+
+enum class ActorKind : uint8_t {
+  kThread,
+  kStream,
+  kService,  // A thread of rankle's or a sanitizer's own. It is left out of reports and never makes a hang.
+};
+
+enum class ActorState : uint8_t {
+  kReady,    // It has announced an operation, which may need a lock that is taken.
+  kBlocked,  // It waits for a wake or its deadline.
+  kHeld,     // It has ended its start-up, and waits for the others to end theirs.
+  kFinished,
+};
+
+enum class Wake : uint8_t { kWoken, kTimeout, kInterrupted };
+
+// Why an actor waits with a deadline. Time is stretched for polling loops only in ways that they cannot tell from a
+// slow machine.
+enum class Timer : uint8_t {
+  kTimeout,  // The deadline bounds a wait for something else.
+  kSleep,
+  kYield,
+  kWork,  // The actor is busy until then: a compiler, a kernel. Its end counts as progress.
+};
+
+// How a wait that never ends is judged.
+enum class Hang : uint8_t {
+  kPlain,
+  kIdle,         // Nothing is wrong with it: a stream with no work.
+  kImplicit,     // It waits for a collective that it did not ask for.
+  kBehindFault,  // It waits, by name, for what an injected fault holds up.
+};
+
+using SignalSet = uint64_t;  // Bit n - 1 stands for signal n.
+
+struct Actor {
+  ActorKind kind = ActorKind::kThread;
+  ActorState state = ActorState::kReady;
+  Wake wake = Wake::kWoken;
+  Timer timer = Timer::kTimeout;
+  Hang hang = Hang::kPlain;
+  bool interruptible = false;
+  bool in_cycle = false;
+  ProcessId process = 0;
+  int32_t tid = 0;  // What the program sees.
+  // While above 0, the actor is not preempted, and does not end the start-up.
+  uint32_t quiet = 0;
+  uint32_t choices = 0;
+  uint32_t children = 0;
+  ObjectId life = kNone;  // Held until the actor finishes.
+
+  ObjectId queue = kNone;  // The object in whose queue it stands.
+  ActorId next = kNone;
+  ActorId previous = kNone;
+  uint32_t timer_slot = kNone;
+  uint32_t streak = 0;  // Steps since it last waited.
+  uint32_t polls = 0;   // Sleeps, yields and timeouts since `polls_epoch`.
+  uint64_t polls_epoch = 0;
+  Nanos deadline = trace::kForever;
+  Nanos since = 0;
+  uint64_t interests = 0;  // Of a wait that only some wakes end; see World::wake_interested.
+
+  SignalSet signals_blocked = 0;
+  SignalSet signals_pending = 0;
+  TextId name = 0;
+  uint32_t baton = 0;  // A futex, for an actor that has a kernel thread to itself.
+};
+
+enum class ProcessState : uint8_t { kRunning, kZombie, kReaped };
+
+struct Process {
+  ProcessState state = ProcessState::kRunning;
+  bool killed_by_fault = false;
+  bool has_execed = false;
+  bool is_tool = false;
+  bool holds_kernel_state = false;  // A pipe, socket or the like, which two forks of the process would share.
+  int32_t rank = 0;
+  ProcessId parent = kNone;
+  int32_t pid = 0;  // What the program sees.
+  int32_t group = 0;
+  int32_t session = 0;
+  int32_t real_pid = 0;
+  int32_t status = 0;      // As wait() gives it.
+  int32_t last_errno = 0;  // Of the last failed call before exec; posix_spawn returns it.
+  uint32_t threads = 0;
+  ActorId main = kNone;
+  ObjectId events = kNone;  // Woken when a child execs or ends.
+  Nanos alarm_at = trace::kForever;
+  Nanos alarm_interval = 0;
+  SignalSet signals_handled = 0;
+  SignalSet signals_ignored = 0;
+  SignalSet signals_pending = 0;
+  uint64_t random = 0;  // The state behind its random bytes.
+  TextId command = 0;
+  uint32_t baton = 0;  // A futex.
+};
+
+enum class ObjectKind : uint8_t {
+  kMutex,
+  kRwLock,
+  kCondition,
+  kSemaphore,
+  kBarrier,
+  kOnce,
+  kFutex,
+  kMemory,
+  kActor,
+  kProcess,
+  kFile,
+  kChannel,
+  kGpu,
+  kOther,
+};
+
+// Bits of search::Gate::held.
+constexpr uint8_t kExclusive = 1;
+constexpr uint8_t kShared = 2;
+
+struct Object {
+  ObjectKind kind = ObjectKind::kOther;
+  bool written = false;  // For a file: changed in this schedule, so reading it is a scheduling point.
+  ProcessId scope = kNone;
+  uint64_t name = 0;  // An address, or a hash.
+  ObjectId chain = kNone;
+  ActorId owner = kNone;
+  uint32_t count = 0;  // Of readers, or of recursive holds.
+  ActorId first = kNone;
+  ActorId last = kNone;
+  uint32_t waiters = 0;
+  Nanos modified = 0;  // For a file.
+  TextId label = 0;
+  StackId symbol = 0;  // One frame, with the object's address if it is a global variable.
+};
+
+}  // namespace rankle::world

@@ -1,0 +1,110 @@
+// What a schedule leaves for its report: steps, stacks, notes and output. The explorer reads it from another address,
+// so it holds indexes and no pointers.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "trace/fixed_vector.h"
+#include "trace/op.h"
+
+namespace rankle::world {
+
+using trace::ActorId;
+using trace::FixedVector;
+using trace::kNone;
+using trace::Nanos;
+using trace::ObjectId;
+
+using TextId = uint32_t;   // 0 is the empty text.
+using StackId = uint32_t;  // 0 is no stack.
+
+struct RawFrame {
+  TextId file = 0;      // The executable, library or Python source.
+  TextId function = 0;  // Only a Python frame has one.
+  uint64_t place = 0;   // The address less the module's load bias, within the instruction; for Python, the line.
+};
+
+struct StepRecord {
+  uint64_t index;
+  Nanos time;
+  ActorId actor;
+  trace::OpKind kind;
+  bool preempts;
+  ObjectId object;
+  TextId call;
+  TextId detail;
+  StackId stack;
+};
+
+enum class NoteKind : uint8_t {
+  kRemark,         // text. A sentence for the report, kept for passes too.
+  kEvidence,       // text, actor, stack
+  kWait,           // actor, text (the call), other_text (what for), stack, number (since), flag (it polls)
+  kBlocker,        // actor. Belongs to the last kWait.
+  kStall,          // actor, text (the call), stack, number (waited), flag (it ended), other_text and other_stack (the
+                   // collective), advice
+  kAbsentRank,     // rank, actor, text (what it does, if known). Belongs to the last kStall.
+  kRankOperation,  // rank, number (sequence), text, stack, flag (it differs)
+};
+
+// The raw form of the parts of a trace::Finding.
+struct Note {
+  NoteKind kind = NoteKind::kRemark;
+  bool flag = false;
+  ActorId actor = kNone;
+  int32_t rank = 0;
+  int64_t number = 0;
+  TextId text = 0;
+  StackId stack = 0;
+  TextId other_text = 0;
+  StackId other_stack = 0;
+  TextId advice = 0;
+};
+
+class Journal {
+ public:
+  static constexpr uint32_t kKeptSteps = 1 << 17;
+  static constexpr uint32_t kKeptOutput = 1 << 18;
+
+  // Equal texts get one id, and so do equal stacks. A full journal gives 0.
+  TextId intern(std::string_view text);
+  StackId intern(std::span<const RawFrame> frames);
+  std::string_view text(TextId id) const;
+  std::span<const RawFrame> stack(StackId id) const;
+
+  void add(const Note& note);
+  void remark(std::string_view sentence);  // Once, however often it is called.
+  std::span<const Note> notes() const { return notes_; }
+
+  void add(const StepRecord& step) { steps_[step_count_++ % kKeptSteps] = step; }
+  StepRecord& last_step() { return steps_[(step_count_ - 1) % kKeptSteps]; }
+  uint64_t kept_steps() const { return std::min<uint64_t>(step_count_, kKeptSteps); }
+  const StepRecord& kept_step(uint64_t n) const { return steps_[(step_count_ - kept_steps() + n) % kKeptSteps]; }
+
+  void print(std::string_view bytes);
+  // The end of the output, in two parts because it is kept in a ring.
+  std::pair<std::string_view, std::string_view> output() const;
+
+  struct Mark {
+    uint32_t notes;
+    uint64_t steps;
+    uint64_t output;
+  };
+  Mark mark() const { return {notes_.size(), step_count_, output_size_}; }
+  // Forgets what came after the mark. Interned texts and stacks stay.
+  void rewind(const Mark& mark);
+
+ private:
+  uint32_t intern_bytes(const void* bytes, uint32_t size);
+
+  uint64_t step_count_;
+  uint64_t output_size_;
+  FixedVector<Note, 1 << 19> notes_;
+  uint32_t buckets_[1 << 16];
+  FixedVector<uint64_t, 1 << 25> pool_;
+  StepRecord steps_[kKeptSteps];
+  char output_[kKeptOutput];
+};
+
+}  // namespace rankle::world

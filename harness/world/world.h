@@ -1,0 +1,215 @@
+// The world: actors, objects, the clock and the choices of one schedule.
+//
+// One actor runs at a time, so nothing here is locked. The running actor announces its next operation or blocks, and
+// calls `next`, which says who goes on. Handing over the processor is the runtime's job; the world makes no system
+// call.
+//
+// A run has two phases. During start-up nobody is preempted, and an actor that does something that others could race
+// with (`end_startup`) is held. When nobody else can run, the search begins. Start-up has no choices, so all schedules
+// share it, and it is run once.
+//
+// Timers fire when nothing else can run. A busy program also ages, by a microsecond for each step, so that a thread
+// that works until another one wakes up does end.
+#pragma once
+
+#include "search/searcher.h"
+#include "world/actor.h"
+#include "world/heap.h"
+#include "world/settings.h"
+
+namespace rankle::world {
+
+using trace::Access;
+using trace::kForever;
+using trace::Op;
+using trace::OpKind;
+
+constexpr int32_t kFirstPid = 5'000'000;  // Above the largest real one, 2^22.
+
+enum class Ending : uint8_t {
+  kNone,
+  kPass,
+  kBehindFault,  // A pass: everybody waits for what the injected fault holds up.
+  kFinding,
+  kLostControl,
+  kLeftSchedule,
+  kWrongSetUp,
+  kRedundant,    // Exhaustive search has seen all that can follow.
+  kNothingRuns,  // These two become another ending once the actors have described their waits.
+  kOnlyPolling,
+};
+
+struct Outcome {
+  Ending ending = Ending::kNone;
+  trace::FindingKind kind = trace::FindingKind::kFailure;
+  TextId summary = 0;
+  ActorId actor = kNone;
+  uint64_t cause = 0;  // Equal for findings that have one cause.
+};
+
+// What is put back before each schedule, apart from the tables.
+struct Progress {
+  Nanos now = 0;
+  uint64_t trace_hash = 0;
+  uint32_t preemptions = 0;
+  bool searching = false;
+  bool searcher_on = false;
+  bool kill_pending = false;  // A kill fault has not happened yet.
+  uint32_t held = 0;
+  uint32_t live_ranks = 0;
+  uint32_t live_processes = 0;
+  int32_t next_pid = kFirstPid;
+  uint64_t search_began_at = 0;
+  uint64_t epoch = 0;       // Counts changes that a polling loop could be waiting for.
+  uint64_t idle_polls = 0;  // Since the last of them.
+  Nanos idle_since = 0;
+  uint32_t busy_ticks = 0;
+  uint32_t turn = 0;  // Position in the script.
+  uint32_t turn_steps = 0;
+  uint32_t alarms = 0;
+  ObjectId io = kNone;  // Waits for descriptors and file locks queue here.
+  Outcome outcome;
+};
+
+struct Checkpoint;
+
+// Starts as zeroed memory, with `settings` and `order` filled in.
+class World {
+ public:
+  // Makes the ranks' processes and main threads.
+  void start(const search::Knowledge& knowledge);
+
+  // Actors and processes. Those that add one return kNone, and end the schedule, when a table is full.
+  ActorId current() const { return scene.current; }
+  Actor& me() { return actors[scene.current]; }
+  Process& my_process() { return processes[me().process]; }
+  ActorId add_actor(ProcessId process, ActorKind kind);
+  ProcessId add_process(ProcessId parent);  // With its main thread.
+  void finish_actor(ActorId actor);
+  // Finishes its actors and tells its parent. The end of a rank may end the schedule.
+  void finish_process(ProcessId process, int status);
+  ProcessId find_process(int32_t pid) const;
+  ActorId find_thread(int32_t tid) const;
+
+  // Objects. `scope` is the process whose address `name` is, or kNone.
+  ObjectId object(ObjectKind kind, ProcessId scope, uint64_t name);
+  ObjectId find_object(ObjectKind kind, ProcessId scope, uint64_t name) const;
+  void label(ObjectId object, std::string_view text) { objects[object].label = journal.intern(text); }
+
+  // Locks. `mode` is kExclusive or kShared. The caller has been picked with a fitting Op::blocked_by.
+  uint8_t held(ObjectId lock) const { return scene.objects[lock].held; }
+  void acquire(ObjectId lock, uint8_t mode, ActorId owner);
+  void release(ObjectId lock);
+  void force_open(ObjectId lock);
+
+  // The current actor does one of these three and then calls `next`.
+  void announce(const Op& op);
+  // The same, but the actor is also picked when the deadline passes, with Actor::wake saying so.
+  void announce_until(const Op& op, Nanos deadline);
+  // `object` may be kNone. The actor's next step is a kResume that reads the object.
+  void block(ObjectId object, Nanos deadline, Timer timer, uint64_t site);
+
+  // Takes a step, and returns who takes it. kNone: the schedule is over, and `state.outcome` says why.
+  ActorId next();
+  // Holds the current actor at its next announcement, if the search has not begun and the actor is not quiet.
+  void end_startup();
+  // Whether a yield at this moment should wait for the others. The first few in a row are only scheduling points.
+  bool yield_must_wait();
+
+  void wake(ActorId actor, Wake reason = Wake::kWoken);
+  bool wake_one(ObjectId object);  // Which waiter is a choice.
+  uint32_t wake_all(ObjectId object);
+  uint32_t wake_interested(ObjectId object, uint64_t interests, uint32_t most = UINT32_MAX);
+
+  // Adds an object to what the step in progress touches. Exhaustive search relies on all of them being told.
+  void touch(ObjectId object, Access access);
+  // Adds a result to the trace hash, so that a run that differs is noticed.
+  void observe(uint64_t value) { state.trace_hash = trace::mix(state.trace_hash, value); }
+  // A number below `alternatives`; 0 during start-up.
+  uint32_t choose(trace::ChoiceKind kind, uint32_t alternatives);
+  // Something changed that a polling loop could be waiting for.
+  void note_progress() {
+    ++state.epoch;
+    state.idle_polls = 0;
+    state.idle_since = state.now;
+  }
+
+  // Signals. Returns whether the signal ends the process, which the caller must then do. `thread` may be kNone.
+  bool send_signal(ProcessId process, ActorId thread, int signal);
+  int take_signal();  // One that the current actor can handle now, or 0.
+  bool has_signal() const {
+    const Actor& actor = actors[scene.current];
+    return ((actor.signals_pending | processes[actor.process].signals_pending) & ~actor.signals_blocked) != 0;
+  }
+  void set_alarm(ProcessId process, Nanos at, Nanos interval);
+
+  // The first ending stands.
+  void end(Ending ending, std::string_view summary = {});
+  void end_with_finding(trace::FindingKind kind, std::string_view summary, uint64_t cause);
+  bool over() const { return state.outcome.ending != Ending::kNone; }
+  // Turns kNothingRuns or kOnlyPolling into a verdict, from the kWait and kBlocker notes and each Actor::hang.
+  void judge_hang();
+  // Called once when the schedule is over.
+  void conclude();
+
+  void save(Checkpoint& checkpoint) const;
+  void restore(const Checkpoint& checkpoint);
+
+  Progress state;
+  Settings settings;
+  search::Scene scene;
+  FixedVector<Actor, trace::kMaxActors> actors;
+  FixedVector<Process, trace::kMaxProcesses> processes;
+  FixedVector<Object, search::kMaxObjects> objects;
+  Order order;
+  Script taken;  // The choices of this schedule.
+  search::Searcher searcher;
+  Journal journal;
+  Heap heap;
+
+ private:
+  friend struct Checkpoint;
+  static constexpr uint32_t kBuckets = 1 << 18;
+  using Timers = FixedVector<ActorId, trace::kMaxActors>;
+
+  void make_runnable(ActorId actor);
+  void remove_runnable(ActorId actor);
+  void enqueue(ObjectId object, ActorId actor);
+  void dequeue(ActorId actor);
+  void wait_at_gate(ActorId actor);
+  void open_gate(ObjectId lock);
+
+  ActorId pick();
+  ActorId pick_from_script();
+  ActorId pick_without_preempting();
+  void begin_search();
+  void take_step(ActorId actor);
+
+  void start_timer(ActorId actor, Nanos deadline, Timer timer);
+  void stop_timer(ActorId actor);
+  void sift_timer(uint32_t slot);
+  bool pass_time();
+  void age();
+  void fire_timers();
+  Nanos next_alarm() const;
+  void count_poll(Actor& actor);
+  Nanos stretched(Nanos deadline);
+
+  const search::Knowledge* knowledge_;
+  Timers timers_;               // A heap by deadline.
+  ObjectId buckets_[kBuckets];  // An object's id plus 1.
+};
+
+// The world at the moment from which schedules are forked.
+struct Checkpoint {
+  Progress state;
+  Journal::Mark journal;
+  search::Scene scene;
+  decltype(World::actors) actors;
+  decltype(World::processes) processes;
+  decltype(World::objects) objects;
+  World::Timers timers;
+  Heap heap;
+};
+
+}  // namespace rankle::world
