@@ -8,7 +8,7 @@ namespace rankle::explorer {
 
 // What one schedule gave.
 struct Run {
-  world::Ending ending = world::Ending::kNone;
+  world::Ending ending = world::Ending::kRunning;
   trace::FindingKind kind = trace::FindingKind::kFailure;
   std::string summary;
   uint64_t cause = 0;

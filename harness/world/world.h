@@ -27,7 +27,7 @@ using trace::OpKind;
 constexpr int32_t kFirstPid = 5'000'000;  // Above the largest real one, 2^22.
 
 enum class Ending : uint8_t {
-  kNone,
+  kRunning,
   kPass,
   kBehindFault,  // A pass: everybody waits for what the injected fault holds up.
   kFinding,
@@ -40,7 +40,7 @@ enum class Ending : uint8_t {
 };
 
 struct Outcome {
-  Ending ending = Ending::kNone;
+  Ending ending = Ending::kRunning;
   trace::FindingKind kind = trace::FindingKind::kFailure;
   TextId summary = 0;
   ActorId actor = kNone;
@@ -146,7 +146,7 @@ class World {
   // The first ending stands.
   void end(Ending ending, std::string_view summary = {});
   void end_with_finding(trace::FindingKind kind, std::string_view summary, uint64_t cause);
-  bool over() const { return state.outcome.ending != Ending::kNone; }
+  bool over() const { return state.outcome.ending != Ending::kRunning; }
   // Turns kNothingRuns or kOnlyPolling into a verdict, from the kWait and kBlocker notes and each Actor::hang.
   void judge_hang();
   // Called once when the schedule is over.

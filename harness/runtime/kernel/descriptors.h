@@ -1,0 +1,53 @@
+// What this process's file descriptors are, and how to wait for them.
+//
+// Descriptors are real. Since one actor runs at a time, asking the kernel whether one is ready gives an answer that
+// repeats. An actor that must wait queues in the world with a mask of the objects that interest it, and each operation
+// on one of them makes it look again.
+#pragma once
+
+#include "runtime/kernel/call.h"
+
+namespace rankle::runtime {
+
+enum class DescriptorKind : uint8_t {
+  kUnknown,  // Not looked at yet.
+  kClosed,
+  kOutput,   // The standard output or error that rankle gave the program.
+  kFile,     // A regular file or a directory.
+  kChannel,  // A pipe, socket, eventfd or epoll.
+  kRandom,   // /dev/urandom
+  kDevice,   // Never blocks, and nobody shares anything through it: /dev/null.
+};
+
+struct Descriptor {
+  DescriptorKind kind;
+  bool stateful;    // Two forks of this process could not both use it.
+  bool is_socket;   // All sockets share one interest bit, since what is done to one end shows at the other.
+  ObjectId object;  // kNone for a file that nobody has written.
+  uint64_t path;    // The name of a file's object, if it should get one.
+};
+
+// Looks at the descriptor if it is new. The reference holds until the next step.
+Descriptor& descriptor(int fd);
+// Call when a descriptor is closed, or when the kernel returns a new one. Returns `fd`, which may be an error.
+long forget_descriptor(long fd);
+
+uint64_t interest_in(const Descriptor& descriptor);
+// The scheduling point before an operation on a channel.
+void channel_step(const Syscall& call, int fd, Access access = Access::kWrite);
+// After an operation that may make a descriptor ready.
+void wake_pollers(uint64_t interests);
+// Until `wake_pollers` with one of the interests, the deadline or a signal. `object` names the wait, and may be kNone.
+Wake wait_for_io(const Syscall& call, uint64_t interests, ObjectId object, Nanos deadline = kForever);
+// Until poll() shows one of `events`. Returns 0, kRestart, or -EAGAIN if the descriptor is non-blocking.
+long await_ready(const Syscall& call, int fd, short events);
+
+// read(), write() and their relatives on a channel, with the scheduling point, waiting and waking. `call` may be any of
+// read, readv, recvfrom, recvmsg, write, writev, sendto and sendmsg.
+long receive_from_channel(Syscall& call);
+long send_to_channel(Syscall& call);
+
+// A write() as the program would make it, for the output of a build tool.
+long write_as_program(int fd, std::string_view bytes);
+
+}  // namespace rankle::runtime
