@@ -18,6 +18,7 @@ struct Contender {
   trace::Op op;           // Its next step.
   uint64_t lineage = 0;   // Names the actor across schedules: a hash of its creator's and its place among the siblings.
   uint32_t slot = kNone;  // Its place in Scene::runnable.
+  trace::ProcessId process = 0;
   bool at_gate = false;   // It was picked while its lock was taken, and left Scene::runnable until a release.
 };
 

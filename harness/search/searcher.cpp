@@ -9,6 +9,8 @@ void Searcher::on_ready(const Scene&, ActorId) {}
 ActorId Searcher::pick(const Scene& scene) { return scene.runnable[random_.below(scene.runnable.size())]; }
 void Searcher::on_step(const Scene&, ActorId) {}
 void Searcher::on_touch(const Scene&, ObjectId, trace::Access) {}
+void Searcher::on_idle(const Scene&) {}
+void Searcher::on_process_end(const Scene&, trace::ProcessId, bool) {}
 uint32_t Searcher::choose(const Scene&, trace::ChoiceKind kind, uint32_t alternatives) {
   return kind == trace::ChoiceKind::kKill ? random_.below(8) == 0 : random_.below(alternatives);
 }

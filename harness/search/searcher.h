@@ -21,6 +21,7 @@ constexpr std::string_view kStrategyNames[] = {"portfolio", "random", "pct", "po
 // What earlier rounds have shown.
 struct Knowledge {
   uint64_t distinct = 0;     // Different interleavings seen.
+  bool estimated = false;    // There were too many to count one by one.
   uint64_t last_new_at = 0;  // The last schedule that brought one.
 };
 
@@ -38,6 +39,10 @@ class Searcher {
   void on_step(const Scene& scene, ActorId actor);
   // The step in progress turns out to touch one more object.
   void on_touch(const Scene& scene, ObjectId object, trace::Access access);
+  // Nothing can run, so time is about to pass.
+  void on_idle(const Scene& scene);
+  // The step in progress ends a process. `cuts_off`: actors other than the current one end with it.
+  void on_process_end(const Scene& scene, trace::ProcessId process, bool cuts_off);
   // A number below `alternatives`, for the current actor.
   uint32_t choose(const Scene& scene, trace::ChoiceKind kind, uint32_t alternatives);
   // The schedule is over, with or without a finding.

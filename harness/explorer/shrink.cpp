@@ -1,0 +1,7 @@
+#include "explorer/shrink.h"
+
+namespace rankle::explorer {
+
+Shrunk shrink(Runner&, const Run& failing) { return {failing, std::nullopt}; }
+
+}  // namespace rankle::explorer
