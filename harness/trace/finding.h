@@ -89,6 +89,7 @@ struct RankOperation {
   std::string text;       // "ncclAllReduce(1024 x float32, sum)"
   StackId stack = kNone;
   bool differs = false;
+  std::string communicator;  // Needed only where a finding is about several.
 };
 
 // The schedule fails when `first` comes before `second`; the other order was run, and passes.
@@ -121,6 +122,17 @@ struct Finding {
 
 enum class Verdict : uint8_t { kPass, kFail, kInconclusive };
 
+constexpr std::string_view kVerdictNames[] = {"pass", "fail", "inconclusive"};
+
+constexpr std::string_view name_of(Verdict verdict) { return kVerdictNames[static_cast<int>(verdict)]; }
+
+// How a gate judged a check. A finding that the suite expects is a success.
+struct Expectation {
+  std::string expected;  // "pass", or a kind of finding.
+  bool met = false;
+  std::string explanation;  // Why it is not met, in one line.
+};
+
 struct Result {
   std::string name;  // The gate's name for the check; empty under `run`.
   std::vector<std::string> command;
@@ -138,7 +150,14 @@ struct Result {
   std::vector<Finding> findings;
   // For a pass: one schedule's needless waits that stayed under the limit, with their actors and stacks.
   std::optional<Finding> short_stalls;
+  std::optional<Expectation> expectation;
+  std::string subfolder;  // Where its files are, below the folder of a gate. Not stored.
+  bool watched = false;   // From a real job: there are no schedules, and times are wall-clock.
 };
+
+inline bool succeeded(const Result& result) {
+  return result.expectation ? result.expectation->met : result.verdict == Verdict::kPass;
+}
 
 constexpr int exit_status(Verdict verdict) { return verdict == Verdict::kPass ? 0 : verdict == Verdict::kFail ? 1 : 3; }
 

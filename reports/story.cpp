@@ -1,0 +1,236 @@
+#include "reports/story.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "reports/reports.h"
+#include "reports/words.h"
+
+namespace rankle::reports {
+namespace {
+
+using trace::Finding;
+using trace::Result;
+using trace::Verdict;
+
+constexpr size_t kMostWaits = 24;
+constexpr size_t kMostNames = 6;
+constexpr size_t kMostFiles = 10;
+constexpr size_t kMostOutputLines = 200;
+
+std::string actor_list(const Finding& finding, std::vector<trace::ActorId> actors) {
+  std::sort(actors.begin(), actors.end());
+  std::vector<std::string> names;
+  for (size_t i = 0; i < std::min(actors.size(), kMostNames); ++i) names.push_back(actor_name(finding, actors[i]));
+  if (actors.size() > kMostNames) names.push_back(count_of(actors.size() - kMostNames, "other"));
+  return join(names, ", ");
+}
+
+Section critical_pair_section(const Finding& finding) {
+  Section section{"The order that matters"};
+  if (!finding.critical_pair) return section;
+  const auto add = [&](std::string_view when, const trace::Step& step) {
+    section.items.push_back(
+        {fmt::format("{}, {}: {} (step {})", when, actor_name(finding, step.actor), step_text(step), step.index),
+         &stack_of(finding, step.stack)});
+  };
+  add("First", finding.critical_pair->first);
+  add("Then", finding.critical_pair->second);
+  section.items.push_back({"With these two steps the other way round, the program passes."});
+  return section;
+}
+
+Section evidence_section(const Finding& finding) {
+  Section section{"Where"};
+  for (const trace::Evidence& evidence : finding.evidence) {
+    const std::string who = evidence.actor == trace::kNone ? "" : actor_name(finding, evidence.actor) + ": ";
+    section.items.push_back({who + evidence.label, &stack_of(finding, evidence.stack)});
+  }
+  return section;
+}
+
+std::string wait_text(const Finding& finding, const trace::Wait& wait) {
+  std::string text = actor_name(finding, wait.actor) + (wait.polling ? " polls" : " waits");
+  if (!wait.call.empty()) text += " in " + wait.call;
+  if (!wait.object.empty()) text += " for " + wait.object;
+  const std::string blockers = actor_list(finding, wait.blockers);
+  if (!blockers.empty() && !wait.object.ends_with(blockers)) text += ", which needs " + blockers;
+  return wait.in_cycle ? text + " (in the cycle)" : text;
+}
+
+Section waits_section(const Finding& finding) {
+  Section section{"Who waits for whom", Topic::kWaits};
+  for (const bool in_cycle : {true, false}) {
+    for (const trace::Wait& wait : finding.waits) {
+      if (wait.in_cycle != in_cycle || section.items.size() == kMostWaits) continue;
+      section.items.push_back({wait_text(finding, wait), &stack_of(finding, wait.stack)});
+    }
+  }
+  if (finding.waits.size() > kMostWaits) {
+    section.items.push_back(
+        {fmt::format("result.json has {}.", count_of(finding.waits.size() - kMostWaits, "more wait"))});
+  }
+  return section;
+}
+
+Section steps_section(const Finding& finding) {
+  Section section{"The steps that matter", Topic::kSteps};
+  section.excerpt = excerpt_of(finding);
+  if (section.excerpt.actors_left_out > 0) {
+    section.items.push_back({count_of(section.excerpt.actors_left_out, "more actor") + " ran: see the HTML report."});
+  }
+  return section;
+}
+
+Section files_section(const Finding& finding) {
+  Section section{"Files that several actors used", Topic::kBackground};
+  for (SharedFile& file : shared_files(finding)) {
+    if (section.items.size() == kMostFiles) break;
+    std::reverse(file.calls.begin(), file.calls.end());
+    section.items.push_back(
+        {fmt::format("{} ({} by {})", file.path, join(file.calls, ", "), actor_list(finding, file.actors))});
+  }
+  return section;
+}
+
+Section output_section(const Finding& finding) {
+  Section section{"The program's output", Topic::kBackground};
+  const auto lines = split_lines(finding.output);
+  const size_t cut = lines.size() - std::min(lines.size(), kMostOutputLines);
+  if (cut > 0) section.verbatim = fmt::format("[{} in result.json]\n", count_of(cut, "earlier line"));
+  if (!lines.empty()) section.verbatim += finding.output.substr(lines[cut].data() - finding.output.data());
+  return section;
+}
+
+Section notes_section(const std::vector<std::string>& notes) {
+  Section section{"Notes", Topic::kBackground};
+  for (const std::string& note : notes) section.items.push_back({note});
+  return section;
+}
+
+void add_section(Chapter& chapter, Section section) {
+  if (section.items.empty() && section.table.empty() && section.excerpt.rows.empty() && section.verbatim.empty())
+    return;
+  chapter.sections.push_back(std::move(section));
+}
+
+void add_sections(Chapter& chapter, std::vector<Section> sections) {
+  for (Section& section : sections) add_section(chapter, std::move(section));
+}
+
+Chapter finding_chapter(const Result& result, const Finding& finding) {
+  Chapter chapter{Tone::kBad, std::string(name_of(finding.kind)), finding.summary};
+  chapter.finding = &finding;
+  if (!result.watched) {
+    chapter.byline =
+        fmt::format("Found in schedule {}, with {}.", finding.found_at, count_of(finding.preemptions, "preemption"));
+    if (finding.occurrences > 1)
+      chapter.byline += fmt::format(" Seen in {}.", count_of(finding.occurrences, "schedule"));
+  }
+  add_section(chapter, evidence_section(finding));
+  add_section(chapter, critical_pair_section(finding));
+  add_sections(chapter, stall_sections(finding));
+  add_sections(chapter, rank_sections(finding));
+  add_section(chapter, waits_section(finding));
+  add_section(chapter, steps_section(finding));
+  add_section(chapter, files_section(finding));
+  add_section(chapter, output_section(finding));
+  add_section(chapter, notes_section(finding.notes));
+  Section replay{"Replay", Topic::kBackground};
+  replay.verbatim = finding.replay_command;
+  add_section(chapter, std::move(replay));
+  return chapter;
+}
+
+Section worth_section(const Result& result) {
+  Section section{"What this pass is worth"};
+  const auto say = [&](std::string text) { section.items.push_back({std::move(text)}); };
+  if (result.exhaustive) {
+    say("The search was exhaustive: it tried every interleaving of the scheduling points, within its bounds.");
+  } else if (result.distinct > 0) {
+    say(fmt::format("{} ran. {}", count_of(result.distinct, "different interleaving"),
+                    result.still_growing ? "New ones were still appearing, so more schedules may find more."
+                                         : "The last schedules brought no new ones. That is evidence, not proof."));
+  }
+  if (result.behind_fault > 0) {
+    say(
+        fmt::format("{} ended in a wait by name for the stuck collective, as the fault asked. What comes after that "
+                    "wait did not run.",
+                    count_of(result.behind_fault, "schedule")));
+  }
+  return section;
+}
+
+std::string search_headline(const Result& result) {
+  if (result.verdict == Verdict::kInconclusive) return result.reason;
+  const std::string found = result.findings.empty() ? "nothing found" : count_of(result.findings.size(), "finding");
+  return result.watched ? found + " in the recorded job" : found + " in " + count_of(result.schedules, "schedule");
+}
+
+Chapter search_chapter(const Result& result) {
+  constexpr Tone kTones[] = {Tone::kGood, Tone::kBad, Tone::kUnsure};
+  Chapter chapter{kTones[static_cast<int>(result.verdict)], std::string(name_of(result.verdict)),
+                  search_headline(result)};
+  if (!result.watched) {
+    chapter.byline = fmt::format("{} in {:.2f}s{}. ", count_of(result.steps, "step"), result.seconds,
+                                 result.interrupted ? ", then interrupted" : "");
+  }
+  if (!result.command.empty()) chapter.byline += "Program: " + shell_words(result.command);
+  if (result.verdict == Verdict::kPass) add_section(chapter, worth_section(result));
+  if (result.short_stalls) add_sections(chapter, stall_sections(*result.short_stalls));
+  add_section(chapter, notes_section(result.notes));
+  return chapter;
+}
+
+}  // namespace
+
+std::vector<Chapter> story_of(const Result& result) {
+  std::vector<Chapter> story;
+  story.reserve(result.findings.size() + 1);
+  for (const Finding& finding : result.findings) story.push_back(finding_chapter(result, finding));
+  story.push_back(search_chapter(result));
+  return story;
+}
+
+std::string title_of(const Result& result) {
+  return !result.name.empty() ? result.name : result.command.empty() ? "recorded job" : shell_words(result.command);
+}
+
+std::string outcome_of(const Result& result) {
+  const auto& expectation = result.expectation;
+  if (expectation && !expectation->met && !expectation->explanation.empty()) return expectation->explanation;
+  if (result.findings.empty()) return fmt::format("{}: {}", name_of(result.verdict), search_headline(result));
+  const Finding& finding = result.findings.front();
+  return fmt::format("{}{}: {}", name_of(finding.kind), trace::succeeded(result) ? ", as expected" : "",
+                     finding.summary);
+}
+
+Verdict overall_verdict(const std::vector<Result>& results) {
+  Verdict verdict = Verdict::kPass;
+  for (const Result& result : results) {
+    if (trace::succeeded(result)) continue;
+    if (result.verdict != Verdict::kInconclusive) return Verdict::kFail;
+    verdict = Verdict::kInconclusive;
+  }
+  return verdict;
+}
+
+Table overview_of(const std::vector<Result>& results) {
+  Table table{{{"status"}, {"check"}, {"time"}, {"outcome"}}};
+  for (const Result& result : results) {
+    const bool good = trace::succeeded(result);
+    const char* status = good ? "ok" : result.verdict == Verdict::kInconclusive ? "UNSURE" : "FAIL";
+    table.push_back(
+        {{status, !good}, {title_of(result)}, {fmt::format("{:.1f}s", result.seconds)}, {outcome_of(result)}});
+  }
+  return table;
+}
+
+std::string overview_line(const std::vector<Result>& results) {
+  return fmt::format("{}: {} of {} succeeded", name_of(overall_verdict(results)),
+                     std::count_if(results.begin(), results.end(), trace::succeeded),
+                     count_of(results.size(), "check"));
+}
+
+}  // namespace rankle::reports
