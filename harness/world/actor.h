@@ -1,6 +1,8 @@
 // Actors, processes and the objects that they share.
 #pragma once
 
+#include <csignal>
+
 #include "world/journal.h"
 
 namespace rankle::world {
@@ -28,7 +30,8 @@ enum class Timer : uint8_t {
   kTimeout,  // The deadline bounds a wait for something else.
   kSleep,
   kYield,
-  kWork,  // The actor is busy until then: a compiler, a kernel. Its end counts as progress.
+  kFairness,  // A yield that rankle forces on an actor that has run for long.
+  kWork,      // The actor is busy until then: a compiler, a kernel. Its end counts as progress.
 };
 
 // How a wait that never ends is judged.
@@ -41,14 +44,19 @@ enum class Hang : uint8_t {
 
 using SignalSet = uint64_t;  // Bit n - 1 stands for signal n.
 
+constexpr SignalSet signal_bit(int signal) { return SignalSet{1} << (signal - 1); }
+constexpr SignalSet kIgnoredByDefault =
+    signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) | signal_bit(SIGWINCH);
+
 struct Actor {
   ActorKind kind = ActorKind::kThread;
   ActorState state = ActorState::kReady;
   Wake wake = Wake::kWoken;
   Timer timer = Timer::kTimeout;
   Hang hang = Hang::kPlain;
-  bool interruptible = false;
+  bool settling = false;  // Made by a quiet actor, and has not really waited yet.
   bool in_cycle = false;
+  uint8_t edges = 0;  // For finding cycles.
   ProcessId process = 0;
   int32_t tid = 0;  // What the program sees.
   // While above 0, the actor is not preempted, and does not end the start-up.
@@ -70,6 +78,7 @@ struct Actor {
 
   SignalSet signals_blocked = 0;
   SignalSet signals_pending = 0;
+  uint64_t place = 0;  // A hash of its stack, when the schedule ends in a hang.
   TextId name = 0;
   uint32_t baton = 0;  // A futex, for an actor that has a kernel thread to itself.
 };

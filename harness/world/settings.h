@@ -33,7 +33,6 @@ struct Settings {
   char session[1024];          // A folder that all workers share, and that lives as long as the search.
   char socket_prefix[48];      // Unique to this worker on this machine. Never show it to the program.
   char preload[4096];          // rankle's part of LD_PRELOAD.
-  char world_path[64];         // Where a process finds the shared memory after exec.
 };
 
 enum class Mode : uint8_t {

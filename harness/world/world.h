@@ -54,6 +54,8 @@ struct Progress {
   uint32_t preemptions = 0;
   bool searching = false;
   bool searcher_on = false;
+  bool hold_current = false;
+  bool last_step_preempted = false;
   bool kill_pending = false;  // A kill fault has not happened yet.
   uint32_t held = 0;
   uint32_t live_ranks = 0;
@@ -61,9 +63,13 @@ struct Progress {
   int32_t next_pid = kFirstPid;
   uint64_t search_began_at = 0;
   uint64_t epoch = 0;       // Counts changes that a polling loop could be waiting for.
-  uint64_t idle_polls = 0;  // Since the last of them.
+  uint32_t idle_polls = 0;  // The most that one actor has made since the last of them.
+  uint32_t busy_steps = 0;  // Since time last passed because everybody waited.
   Nanos idle_since = 0;
-  uint32_t busy_ticks = 0;
+  Nanos yielding_since = 0;
+  uint64_t last_clean_step = 0;  // The last step of the start-up before which the processes could be forked.
+  bool script_done = false;
+  uint64_t hash_after_script = 0;
   uint32_t turn = 0;  // Position in the script.
   uint32_t turn_steps = 0;
   uint32_t alarms = 0;
@@ -86,7 +92,9 @@ class World {
   ActorId add_actor(ProcessId process, ActorKind kind);
   ProcessId add_process(ProcessId parent);  // With its main thread.
   void finish_actor(ActorId actor);
-  // Finishes its actors and tells its parent. The end of a rank may end the schedule.
+  // Whether ending with this wait status is a finding.
+  bool is_failure(ProcessId process, int status) const;
+  // Finishes its actors and tells its parent. The end of the last rank ends the schedule.
   void finish_process(ProcessId process, int status);
   ProcessId find_process(int32_t pid) const;
   ActorId find_thread(int32_t tid) const;
@@ -113,10 +121,14 @@ class World {
   ActorId next();
   // Holds the current actor at its next announcement, if the search has not begun and the actor is not quiet.
   void end_startup();
+  // Whether what this process does to files and channels could race with another process or a kill.
+  bool has_company() const { return state.live_processes > 1 || state.kill_pending; }
   // Whether a yield at this moment should wait for the others. The first few in a row are only scheduling points.
   bool yield_must_wait();
 
   void wake(ActorId actor, Wake reason = Wake::kWoken);
+  // Ends its wait, even one for a lock, so that it can handle a signal.
+  void interrupt(ActorId actor);
   bool wake_one(ObjectId object);  // Which waiter is a choice.
   uint32_t wake_all(ObjectId object);
   uint32_t wake_interested(ObjectId object, uint64_t interests, uint32_t most = UINT32_MAX);
@@ -131,7 +143,7 @@ class World {
   void note_progress() {
     ++state.epoch;
     state.idle_polls = 0;
-    state.idle_since = state.now;
+    state.idle_since = state.yielding_since = state.now;
   }
 
   // Signals. Returns whether the signal ends the process, which the caller must then do. `thread` may be kNone.
@@ -194,6 +206,10 @@ class World {
   Nanos next_alarm() const;
   void count_poll(Actor& actor);
   Nanos stretched(Nanos deadline);
+  Nanos earliest_deadline(bool (*counts)(const Actor&, uint64_t epoch)) const;
+  bool can_fork() const;
+  void hold(ActorId actor);
+  void mark_cycles();
 
   const search::Knowledge* knowledge_;
   Timers timers_;               // A heap by deadline.

@@ -1,0 +1,137 @@
+// The births and ends of actors and processes.
+#include <csignal>
+
+#include "world/text.h"
+#include "world/world.h"
+
+namespace rankle::world {
+
+void World::start(const search::Knowledge& knowledge) {
+  knowledge_ = &knowledge;
+  state = {};
+  state.io = object(ObjectKind::kOther, kNone, 0);
+  for (const trace::Fault& fault : settings.faults) {
+    state.kill_pending |= fault.kind == trace::FaultKind::kKill && !fault.in_collective;
+  }
+  for (uint32_t rank = 0; rank < settings.ranks; ++rank) add_process(kNone);
+  state.live_ranks = settings.ranks;
+}
+
+ActorId World::add_actor(ProcessId process, ActorKind kind) {
+  if (actors.full()) {
+    end(Ending::kLostControl, Text("the program made more than ", trace::kMaxActors, " threads in one schedule"));
+    return kNone;
+  }
+  const ActorId id = actors.size();
+  const bool is_rank = id < settings.ranks;
+  const uint64_t lineage = is_rank ? trace::mix(1, id) : trace::mix(scene.actors[current()].lineage, ++me().children);
+  const ObjectId life = object(ObjectKind::kActor, kNone, lineage);
+  Actor& actor = actors.push_back({.kind = kind, .process = process, .tid = state.next_pid++, .life = life});
+  scene.actors.push_back({.op = {.kind = OpKind::kStart, .access = Access::kRead, .object = life}, .lineage = lineage});
+  acquire(life, kExclusive, id);
+  if (kind == ActorKind::kThread) ++processes[process].threads;
+  if (is_rank) {
+    make_runnable(id);
+    return id;
+  }
+
+  actor.signals_blocked = kind == ActorKind::kThread ? me().signals_blocked : ~SignalSet{0};
+  actor.settling = me().quiet > 0 || me().settling;
+  touch(life, Access::kWrite);
+  note_progress();
+  make_runnable(id);
+  if (!state.searching && !actor.settling && kind != ActorKind::kService) {
+    hold(id);
+    end_startup();
+  }
+  return id;
+}
+
+ProcessId World::add_process(ProcessId parent) {
+  if (processes.full()) {
+    end(Ending::kLostControl, Text("the program made more than ", trace::kMaxProcesses, " processes in one schedule"));
+    return kNone;
+  }
+  const ProcessId id = processes.size();
+  Process& process = processes.push_back({.rank = static_cast<int32_t>(id), .parent = parent, .pid = state.next_pid});
+  process.group = process.session = process.pid;
+  process.random = trace::mix(trace::mix(settings.seed, id), 1);
+  process.events = object(ObjectKind::kProcess, kNone, id);
+  if (parent != kNone) {
+    const Process& from = processes[parent];
+    process.rank = from.rank;
+    process.group = from.group;
+    process.session = from.session;
+    process.signals_handled = from.signals_handled;
+    process.signals_ignored = from.signals_ignored;
+    process.command = from.command;
+  }
+  ++state.live_processes;
+  process.main = add_actor(id, ActorKind::kThread);
+  if (process.main == kNone) return kNone;
+  // The child goes on in its parent's code, and leaves the same quiet sections.
+  if (parent != kNone) actors[process.main].quiet = me().quiet;
+  return id;
+}
+
+void World::finish_actor(ActorId id) {
+  Actor& actor = actors[id];
+  if (actor.state == ActorState::kHeld) --state.held;
+  actor.state = ActorState::kFinished;
+  dequeue(id);
+  stop_timer(id);
+  remove_runnable(id);
+  scene.actors[id].at_gate = false;
+  if (actor.kind == ActorKind::kThread) --processes[actor.process].threads;
+  touch(actor.life, Access::kWrite);
+  release(actor.life);
+  note_progress();
+}
+
+bool World::is_failure(ProcessId process, int status) const {
+  return process < settings.ranks && status != 0 && !processes[process].killed_by_fault;
+}
+
+void World::finish_process(ProcessId id, int status) {
+  for (ActorId actor = 0; actor < actors.size(); ++actor) {
+    if (actors[actor].process == id && actors[actor].state != ActorState::kFinished) finish_actor(actor);
+  }
+  set_alarm(id, kForever, 0);
+  for (Process& child : processes) {
+    if (child.parent != id) continue;
+    child.parent = kNone;
+    if (child.state == ProcessState::kZombie) child.state = ProcessState::kReaped;
+  }
+  Process& process = processes[id];
+  process.status = status;
+  process.state = ProcessState::kReaped;
+  --state.live_processes;
+  if (process.parent != kNone) {
+    Process& parent = processes[process.parent];
+    if ((parent.signals_ignored & signal_bit(SIGCHLD)) == 0) process.state = ProcessState::kZombie;
+    touch(parent.events, Access::kWrite);
+    wake_all(parent.events);
+    send_signal(process.parent, kNone, SIGCHLD);
+  }
+  wake_all(state.io);  // Its descriptors and file locks are gone.
+
+  if (id >= settings.ranks || --state.live_ranks > 0) return;
+  if (state.live_processes > 0) journal.remark("Processes that outlived the program were ended, and not checked.");
+  end(Ending::kPass);
+}
+
+ProcessId World::find_process(int32_t pid) const {
+  for (ProcessId id = 0; id < processes.size(); ++id) {
+    if (processes[id].pid == pid && processes[id].state != ProcessState::kReaped) return id;
+  }
+  return kNone;
+}
+
+ActorId World::find_thread(int32_t tid) const {
+  for (ActorId id = 0; id < actors.size(); ++id) {
+    if (actors[id].tid == tid && actors[id].state != ActorState::kFinished) return id;
+  }
+  return kNone;
+}
+
+}  // namespace rankle::world

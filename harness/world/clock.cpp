@@ -1,0 +1,182 @@
+// Virtual time: timers, and telling a polling loop that will end from one that will not.
+//
+// A loop that polls may be counting, or watching the clock, in memory that rankle does not see. So it is given both
+// many polls and a long time before it is called a livelock. To get there quickly, sleeps are stretched once the
+// program has polled for long, which is no more than a slow machine does.
+#include <csignal>
+
+#include "world/world.h"
+
+namespace rankle::world {
+namespace {
+
+using trace::kMillisecond;
+using trace::kSecond;
+
+struct Patience {
+  uint32_t before_stretching;
+  uint32_t before_livelock;
+};
+constexpr Patience kPatient{20'000, 120'000};
+constexpr Patience kHasty{100, 300};
+constexpr Nanos kLivelockTime = kSecond * 86400 * 30;
+constexpr Nanos kLongestStretch = 3600 * kSecond;
+constexpr uint32_t kPollsOfAPoller = 16;
+constexpr uint32_t kFreeYields = 2;
+
+bool is_yield(Timer timer) { return timer == Timer::kYield || timer == Timer::kFairness; }
+
+bool is_poller(const Actor& actor, uint64_t epoch) {
+  if (actor.kind == ActorKind::kService) return true;
+  return actor.timer != Timer::kWork && actor.timer != Timer::kFairness && actor.polls_epoch == epoch &&
+         actor.polls >= kPollsOfAPoller;
+}
+
+}  // namespace
+
+void World::start_timer(ActorId actor, Nanos deadline, Timer timer) {
+  actors[actor].deadline = deadline;
+  actors[actor].timer = timer;
+  timers_.push_back(actor);
+  sift_timer(timers_.size() - 1);
+}
+
+void World::stop_timer(ActorId actor) {
+  const uint32_t slot = actors[actor].timer_slot;
+  if (slot == kNone) return;
+  actors[actor].timer_slot = kNone;
+  timers_[slot] = timers_.back();
+  timers_.pop_back();
+  if (slot < timers_.size()) sift_timer(slot);
+}
+
+void World::sift_timer(uint32_t slot) {
+  const ActorId actor = timers_[slot];
+  const auto earlier = [&](ActorId a, ActorId b) {
+    return actors[a].deadline != actors[b].deadline ? actors[a].deadline < actors[b].deadline : a < b;
+  };
+  const auto move_from = [&](uint32_t other) {
+    timers_[slot] = timers_[other];
+    actors[timers_[slot]].timer_slot = slot;
+    slot = other;
+  };
+  while (slot > 0 && earlier(actor, timers_[(slot - 1) / 2])) move_from((slot - 1) / 2);
+  for (uint32_t child = 0; (child = 2 * slot + 1) < timers_.size(); move_from(child)) {
+    if (child + 1 < timers_.size() && earlier(timers_[child + 1], timers_[child])) ++child;
+    if (!earlier(timers_[child], actor)) break;
+  }
+  timers_[slot] = actor;
+  actors[actor].timer_slot = slot;
+}
+
+void World::set_alarm(ProcessId id, Nanos at, Nanos interval) {
+  Process& process = processes[id];
+  state.alarms += static_cast<int>(at != kForever) - static_cast<int>(process.alarm_at != kForever);
+  process.alarm_at = at;
+  process.alarm_interval = interval;
+}
+
+Nanos World::next_alarm() const {
+  Nanos earliest = kForever;
+  if (state.alarms == 0) return earliest;
+  for (const Process& process : processes) earliest = std::min(earliest, process.alarm_at);
+  return earliest;
+}
+
+Nanos World::earliest_deadline(bool (*counts)(const Actor&, uint64_t epoch)) const {
+  Nanos earliest = next_alarm();
+  for (const ActorId actor : timers_) {
+    if (counts(actors[actor], state.epoch)) earliest = std::min(earliest, actors[actor].deadline);
+  }
+  return earliest;
+}
+
+void World::count_poll(Actor& actor) {
+  if (actor.polls_epoch != state.epoch) actor.polls = 0;
+  actor.polls_epoch = state.epoch;
+  if (++actor.polls < kPollsOfAPoller) state.idle_since = state.now;
+  if (actor.kind != ActorKind::kService) state.idle_polls = std::max(state.idle_polls, actor.polls);
+}
+
+bool World::yield_must_wait() {
+  if (me().polls_epoch == state.epoch && me().polls >= kFreeYields) return true;
+  count_poll(me());
+  return false;
+}
+
+void World::fire_timers() {
+  while (!timers_.empty() && actors[timers_[0]].deadline <= state.now) {
+    const ActorId id = timers_[0];
+    Actor& actor = actors[id];
+    stop_timer(id);
+    if (!is_yield(actor.timer)) state.yielding_since = state.now;
+    if (actor.timer == Timer::kWork) {
+      note_progress();
+    } else if (actor.timer != Timer::kFairness) {
+      count_poll(actor);
+    }
+    interrupt(id);
+    actor.wake = Wake::kTimeout;
+  }
+  for (ProcessId id = 0; state.alarms > 0 && id < processes.size(); ++id) {
+    Process& process = processes[id];
+    if (process.alarm_at > state.now) continue;
+    set_alarm(id, process.alarm_interval > 0 ? state.now + process.alarm_interval : kForever, process.alarm_interval);
+    if (!send_signal(id, kNone, SIGALRM)) continue;
+    // Only the runtime can end a process, so a thread is made to take the signal.
+    process.signals_pending |= signal_bit(SIGALRM);
+    for (ActorId actor = 0; actor < actors.size(); ++actor) {
+      if (actors[actor].process == id) interrupt(actor);
+    }
+  }
+}
+
+// How far time goes when the first timer is due at `deadline`. May end the schedule instead.
+Nanos World::stretched(Nanos deadline) {
+  if (timers_.empty()) return deadline;
+  const Actor& first = actors[timers_[0]];
+  const bool hasty = order.hasty || first.hang == Hang::kBehindFault;
+  const Patience& patience = hasty ? kHasty : kPatient;
+  if (state.idle_polls >= patience.before_stretching) {
+    const Nanos limit = earliest_deadline([](const Actor& actor, uint64_t epoch) { return !is_poller(actor, epoch); });
+    const Nanos idle = state.now - state.idle_since;
+    if (limit == kForever && state.idle_polls >= patience.before_livelock && idle >= kLivelockTime) {
+      end(Ending::kOnlyPolling);
+    }
+    return std::max(deadline, std::min(limit, state.now + std::min(idle / 64, kLongestStretch)));
+  }
+  if (first.timer != Timer::kYield) return deadline;
+  // A loop of yields takes ever longer turns, up to the moment at which somebody else wakes.
+  const Nanos limit = earliest_deadline([](const Actor& actor, uint64_t) { return actor.timer != Timer::kYield; });
+  return std::max(deadline, std::min(limit, state.now + std::min((state.now - state.yielding_since) / 8, kSecond)));
+}
+
+bool World::pass_time() {
+  const bool only_services =
+      std::all_of(timers_.begin(), timers_.end(), [&](ActorId a) { return actors[a].kind == ActorKind::kService; });
+  if (only_services && state.alarms == 0) return false;
+  const Nanos deadline = std::min(next_alarm(), timers_.empty() ? kForever : actors[timers_[0]].deadline);
+  const Nanos target = stretched(deadline);
+  if (over()) return true;
+  if (timers_.empty() || actors[timers_[0]].timer != Timer::kFairness) state.busy_steps = 0;
+  state.now = std::max(state.now, target);
+  fire_timers();
+  return true;
+}
+
+void World::age() {
+  // Work that goes on and on may be waiting for a sleeper to stop it, so sleeps, but not timeouts, get shorter.
+  constexpr uint32_t kStepsPerDoubling = 1 << 14;
+  const Nanos sleep = earliest_deadline([](const Actor& actor, uint64_t) { return actor.timer == Timer::kSleep; });
+  const Nanos timeout = earliest_deadline([](const Actor& actor, uint64_t) { return actor.timer == Timer::kTimeout; });
+  Nanos tick = kMillisecond;
+  if (sleep < timeout) {
+    const Nanos hurried = kMillisecond << std::min(state.busy_steps / kStepsPerDoubling, 30U);
+    tick = std::clamp(sleep - state.now, tick, hurried);
+    if (state.now + tick >= sleep) state.busy_steps = 0;
+  }
+  state.now += tick;
+  fire_timers();
+}
+
+}  // namespace rankle::world

@@ -1,0 +1,169 @@
+// Objects: finding them by name, locking them, and queueing on them. Checkpoints are here too, since they undo names.
+#include "world/text.h"
+#include "world/world.h"
+
+namespace rankle::world {
+namespace {
+
+// A release of a mutex lets this many of its oldest waiters compete, so that its cost does not grow with their number.
+constexpr uint32_t kContenders = 8;
+
+uint64_t key_of(ObjectKind kind, ProcessId scope, uint64_t name) {
+  return trace::mix(uint64_t{scope} << 48 ^ static_cast<uint64_t>(kind) << 40, name);
+}
+
+}  // namespace
+
+ObjectId World::find_object(ObjectKind kind, ProcessId scope, uint64_t name) const {
+  ObjectId id = buckets_[key_of(kind, scope, name) % kBuckets] - 1;
+  while (id != kNone && (objects[id].name != name || objects[id].scope != scope || objects[id].kind != kind)) {
+    id = objects[id].chain;
+  }
+  return id;
+}
+
+ObjectId World::object(ObjectKind kind, ProcessId scope, uint64_t name) {
+  if (const ObjectId known = find_object(kind, scope, name); known != kNone) return known;
+  if (objects.full()) {
+    end(Ending::kLostControl, Text("the program used more than ", search::kMaxObjects, " locks and files"));
+    return state.io;
+  }
+  const uint64_t key = key_of(kind, scope, name);
+  ObjectId& bucket = buckets_[key % kBuckets];
+  objects.push_back({.kind = kind, .scope = scope, .name = name, .chain = bucket - 1});
+  scene.objects.push_back({.key = key});
+  bucket = objects.size();
+  return bucket - 1;
+}
+
+void World::acquire(ObjectId lock, uint8_t mode, ActorId owner) {
+  scene.objects[lock].held = mode;
+  objects[lock].owner = owner;
+  ++objects[lock].count;
+}
+
+void World::release(ObjectId lock) {
+  if (objects[lock].count > 1) {
+    --objects[lock].count;
+  } else {
+    force_open(lock);
+  }
+}
+
+void World::force_open(ObjectId lock) {
+  scene.objects[lock].held = 0;
+  objects[lock].owner = kNone;
+  objects[lock].count = 0;
+  if (objects[lock].first != kNone) open_gate(lock);
+}
+
+void World::wait_at_gate(ActorId actor) {
+  remove_runnable(actor);
+  scene.actors[actor].at_gate = true;
+  actors[actor].since = state.now;
+  actors[actor].streak = 0;
+  enqueue(scene.actors[actor].op.object, actor);
+}
+
+void World::open_gate(ObjectId lock) {
+  const bool all = objects[lock].kind != ObjectKind::kMutex || order.strategy == search::Strategy::kExhaustive;
+  for (uint32_t n = 0; (all || n < kContenders) && objects[lock].first != kNone; ++n) {
+    const ActorId actor = objects[lock].first;
+    dequeue(actor);
+    make_runnable(actor);
+  }
+}
+
+void World::enqueue(ObjectId id, ActorId actor) {
+  Object& queue = objects[id];
+  actors[actor].queue = id;
+  actors[actor].previous = queue.last;
+  actors[actor].next = kNone;
+  (queue.last == kNone ? queue.first : actors[queue.last].next) = actor;
+  queue.last = actor;
+  ++queue.waiters;
+}
+
+void World::dequeue(ActorId id) {
+  Actor& actor = actors[id];
+  if (actor.queue == kNone) return;
+  Object& queue = objects[actor.queue];
+  (actor.previous == kNone ? queue.first : actors[actor.previous].next) = actor.next;
+  (actor.next == kNone ? queue.last : actors[actor.next].previous) = actor.previous;
+  --queue.waiters;
+  actor.queue = kNone;
+}
+
+void World::wake(ActorId id, Wake reason) {
+  Actor& actor = actors[id];
+  if (actor.state != ActorState::kBlocked) return;
+  dequeue(id);
+  stop_timer(id);
+  actor.state = ActorState::kReady;
+  actor.wake = reason;
+  make_runnable(id);
+  // A thread that a library started in the background has been given work.
+  const bool given_work = reason == Wake::kWoken && actor.kind == ActorKind::kThread && actor.process == me().process;
+  if (!state.searching && given_work && me().quiet == 0 && actor.quiet == 0 && !me().settling) begin_search();
+}
+
+void World::interrupt(ActorId id) {
+  if (actors[id].state == ActorState::kBlocked) return wake(id, Wake::kInterrupted);
+  if (actors[id].state == ActorState::kFinished) return;
+  scene.actors[id].op.blocked_by = 0;
+  if (!scene.actors[id].at_gate) return;
+  dequeue(id);
+  make_runnable(id);
+}
+
+bool World::wake_one(ObjectId id) {
+  ActorId waiter = objects[id].first;
+  if (waiter == kNone) return false;
+  for (uint32_t n = choose(trace::ChoiceKind::kWaiter, objects[id].waiters); n > 0; --n) waiter = actors[waiter].next;
+  wake(waiter);
+  return true;
+}
+
+uint32_t World::wake_all(ObjectId id) { return wake_interested(id, ~uint64_t{0}); }
+
+uint32_t World::wake_interested(ObjectId id, uint64_t interests, uint32_t most) {
+  uint32_t woken = 0;
+  for (ActorId waiter = objects[id].first; waiter != kNone && woken < most;) {
+    const ActorId following = actors[waiter].next;
+    if ((actors[waiter].interests & interests) != 0) {
+      wake(waiter);
+      ++woken;
+    }
+    waiter = following;
+  }
+  return woken;
+}
+
+void World::save(Checkpoint& checkpoint) const {
+  checkpoint.state = state;
+  checkpoint.journal = journal.mark();
+  checkpoint.scene = scene;
+  checkpoint.actors = actors;
+  checkpoint.processes = processes;
+  checkpoint.objects = objects;
+  checkpoint.timers = timers_;
+  checkpoint.heap.copy_from(heap);
+}
+
+void World::restore(const Checkpoint& checkpoint) {
+  for (ObjectId id = objects.size(); id-- > checkpoint.objects.size();) {
+    buckets_[scene.objects[id].key % kBuckets] = objects[id].chain + 1;
+  }
+  state = checkpoint.state;
+  journal.rewind(checkpoint.journal);
+  scene = checkpoint.scene;
+  actors = checkpoint.actors;
+  processes = checkpoint.processes;
+  objects = checkpoint.objects;
+  timers_ = checkpoint.timers;
+  heap.copy_from(checkpoint.heap);
+  taken.turns.clear();
+  taken.picks.clear();
+}
+
+}  // namespace rankle::world

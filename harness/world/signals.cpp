@@ -1,0 +1,53 @@
+// Which thread gets a signal, as signal(7) describes it. Handlers are run by the runtime.
+#include <bit>
+#include <csignal>
+
+#include "world/world.h"
+
+namespace rankle::world {
+
+constexpr std::string_view kSignalRemark =
+    "Signal handlers ran at scheduling points only, not between any two instructions.";
+
+bool World::send_signal(ProcessId id, ActorId thread, int signal) {
+  Process& process = processes[id];
+  if (process.state != ProcessState::kRunning) return false;
+  if (signal == SIGKILL) return true;
+  const SignalSet bit = signal_bit(signal);
+  const auto accepts = [&](ActorId actor) {
+    return actors[actor].process == id && actors[actor].state != ActorState::kFinished &&
+           (actors[actor].signals_blocked & bit) == 0;
+  };
+  ActorId target = thread;
+  for (ActorId actor = process.main; target == kNone && actor < actors.size(); ++actor) {
+    if (accepts(actor)) target = actor;
+  }
+
+  if (target == kNone || !accepts(target)) {
+    (target == kNone ? process.signals_pending : actors[target].signals_pending) |= bit;
+    touch(process.events, Access::kWrite);
+    wake_all(process.events);  // sigwait
+    return false;
+  }
+  if ((process.signals_handled & bit) == 0) return ((process.signals_ignored | kIgnoredByDefault) & bit) == 0;
+  actors[target].signals_pending |= bit;
+  if (target != current()) journal.remark(kSignalRemark);
+  note_progress();
+  if (target != current() || actors[target].state == ActorState::kBlocked || scene.actors[target].at_gate) {
+    interrupt(target);
+  }
+  return false;
+}
+
+int World::take_signal() {
+  for (SignalSet* pending : {&me().signals_pending, &my_process().signals_pending}) {
+    const SignalSet ready = *pending & ~me().signals_blocked;
+    if (ready == 0) continue;
+    const int signal = std::countr_zero(ready) + 1;
+    *pending &= ~signal_bit(signal);
+    return signal;
+  }
+  return 0;
+}
+
+}  // namespace rankle::world

@@ -1,0 +1,42 @@
+// The memory that the explorer shares with one worker's processes, and how they take turns.
+#pragma once
+
+#include <atomic>
+
+#include "world/world.h"
+
+namespace rankle::world {
+
+// Every process of the program inherits these descriptors, and may not close them.
+constexpr int kKnowledgeFd = 1022;
+constexpr int kSharedFd = 1023;
+
+enum class Report : uint32_t {
+  kBusy,
+  kFrozen,     // The program has reached its checkpoint, and each process now forks when asked.
+  kOver,       // The schedule is over, and its processes wait to be killed.
+  kOverStays,  // The same, but its process can put its own memory back, and waits for `again`.
+};
+
+// All atomics here are futexes.
+struct Station {
+  std::atomic<Report> report;
+  std::atomic<uint32_t> forks;    // Raised to make each frozen process fork.
+  std::atomic<uint32_t> again;    // Raised to make a process that stayed run more schedules.
+  std::atomic<uint32_t> arrived;  // Processes that have started, frozen or been forked.
+  uint64_t checkpoint_at;         // The step before which to freeze, or UINT64_MAX.
+  uint64_t output_inode;
+  bool files_changed;
+  bool try_in_place;
+  // A process that restores itself goes on, while schedules pass, up to this one. It counts all but the last it ran.
+  uint64_t last_index;
+  uint64_t passed_steps;
+};
+
+struct Shared {
+  World world;
+  Station station;
+  Checkpoint checkpoint;
+};
+
+}  // namespace rankle::world
