@@ -42,6 +42,8 @@ struct Variable {
 struct Resources {
   uint32_t static_shared_bytes = 0;
   uint32_t local_bytes = 0;
+  // What the PTX was compiled for, such as 80. CUB picks its launch shapes from cudaFuncAttributes::ptxVersion.
+  uint32_t architecture = 0;
   std::string unsupported;  // Why no launch can start (no PTX, malformed PTX), or empty.
 };
 
@@ -113,8 +115,8 @@ struct Launch {
   void* globals = nullptr;                // This device's copy of the module's variables. Needs no lookup.
   AllocationLookup find_allocation;
   uint64_t start_ns = 0;  // Virtual time, for %globaltimer and clock64().
-  // Counted in instructions issued for a warp. The default is a few minutes of real time.
-  uint64_t instruction_limit = 4'000'000'000;
+  // Counted in instructions issued for a warp. The default is about a minute of real time.
+  uint64_t instruction_limit = 1'000'000'000;
 };
 
 enum class Status : uint8_t {

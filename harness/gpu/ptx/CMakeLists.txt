@@ -1,0 +1,14 @@
+# Static, so that the stand-in CUDA library does not bring a second copy of either into a process that has its own.
+find_library(RANKLE_LZ4 NAMES liblz4.a lz4 REQUIRED)
+find_library(RANKLE_ZSTD NAMES libzstd.a zstd REQUIRED)
+
+rankle_sources(sources . instructions)
+add_library(rankle_ptx STATIC ${sources})
+target_link_libraries(rankle_ptx PUBLIC rankle_headers PRIVATE ${RANKLE_LZ4} ${RANKLE_ZSTD})
+target_link_options(rankle_ptx INTERFACE LINKER:--exclude-libs,liblz4.a:libzstd.a)
+# A multiplication and an addition that PTX keeps apart must round twice.
+target_compile_options(rankle_ptx PRIVATE -fvisibility=hidden -ffp-contract=off -fno-math-errno)
+
+if(RANKLE_TESTS AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/tests)
+  add_subdirectory(tests)
+endif()

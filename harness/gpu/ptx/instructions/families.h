@@ -1,0 +1,48 @@
+// The families of instructions, each in the file of its name, and the steps that they lend each other.
+// Meanings follow the "Instruction Set" chapter of NVIDIA's PTX ISA.
+#pragma once
+
+#include "gpu/ptx/decoder.h"
+
+namespace rankle::ptx {
+
+// Each returns false, having taken and emitted nothing, if the statement is not of its family.
+bool decode_atomic(Decoder& decoder, Statement& statement);
+bool decode_bits(Decoder& decoder, Statement& statement);
+bool decode_compare(Decoder& decoder, Statement& statement);
+bool decode_control(Decoder& decoder, Statement& statement);
+bool decode_convert(Decoder& decoder, Statement& statement);
+bool decode_float(Decoder& decoder, Statement& statement);
+bool decode_integer(Decoder& decoder, Statement& statement);
+bool decode_memory(Decoder& decoder, Statement& statement);
+bool decode_move(Decoder& decoder, Statement& statement);
+bool decode_warp(Decoder& decoder, Statement& statement);
+
+// builtins.cpp: the handler of a call of a function that CUDA itself provides, or null.
+Handler find_builtin(std::string_view name, const CallSite& site);
+
+// special.cpp
+std::optional<Row> read_special_register(Decoder& decoder, std::string_view name);
+
+// integer.cpp
+Handler add_integers();
+
+// memory.cpp
+bool take_ordering(Statement& statement);  // True if the access is volatile or has memory-order semantics.
+void take_cache_hints(Statement& statement);
+
+// move.cpp
+Row window_of(Decoder& decoder, Space space);  // What turns an address in `space` into a generic one.
+Row element_of(Decoder& decoder, Row packed, uint32_t index, uint32_t bits);
+Row pack(Decoder& decoder, Row low, Row high, uint32_t bits);
+
+// convert.cpp
+std::optional<Rounding> take_rounding(Statement& statement);
+void apply_rounding(Instruction& instruction, Rounding rounding);
+Row to_double(Decoder& decoder, Row value, Type type);
+Row from_double(Decoder& decoder, Row value, Type type, Rounding rounding, bool saturate = false);
+Row flush_subnormal(Decoder& decoder, Row value, Type type);
+Row clamp_to_unit(Decoder& decoder, Row value);   // Of a double.
+Row clamp_negative(Decoder& decoder, Row value);  // Of a double.
+
+}  // namespace rankle::ptx

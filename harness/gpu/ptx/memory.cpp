@@ -1,0 +1,92 @@
+#include "gpu/ptx/memory.h"
+
+#include <algorithm>
+#include <charconv>
+
+namespace rankle::ptx {
+namespace {
+
+bool writes(Access access) { return access == Access::kWrite || access == Access::kAtomicWrite; }
+
+std::string hexadecimal(uint64_t value) {
+  char digits[16];
+  return std::string("0x").append(digits, std::to_chars(digits, std::end(digits), value, 16).ptr);
+}
+
+std::string_view name_of(Space space) {
+  switch (space) {
+    case Space::kShared:
+      return "shared";
+    case Space::kLocal:
+      return "local";
+    case Space::kConstant:
+      return "constant";
+    case Space::kParameter:
+      return "parameter";
+    default:
+      return "global";
+  }
+}
+
+}  // namespace
+
+Accessor::~Accessor() {
+  Machine& machine = step_.machine;
+  machine.polls += access_ == Access::kAtomicRead || access_ == Access::kAtomicWrite;
+  if (sectors_ == 0) return;
+  machine.work.sectors += sectors_;
+  if (access_ == Access::kWrite) return;  // Nothing waits for a store.
+  ++machine.global_reads;
+  step_.clock.cycles += kGlobalAccessCycles;
+}
+
+std::byte* Accessor::read_only(uint32_t lane, uint64_t offset) {
+  Machine& machine = step_.machine;
+  if (writes(access_)) fail(lane, offset, "is in read-only memory");
+  if (last_space_ == Space::kParameter)
+    return within(lane, offset, machine.parameters.data(), machine.parameters.size());
+  const Range& globals = machine.globals;
+  std::byte* place = within(lane, offset, reinterpret_cast<std::byte*>(globals.begin), globals.end - globals.begin);
+  machine.footprints[static_cast<size_t>(access_)].add(globals.begin + offset, size_);
+  return place;
+}
+
+void Accessor::find_allocation(uint32_t lane, uint64_t address) {
+  Machine& machine = step_.machine;
+  auto& recent = machine.allocations;
+  auto* found = std::find_if(recent.begin(), recent.end(), [&](const Range& range) { return holds(range, address); });
+  if (found == recent.end()) {
+    std::optional<Range> allocation;
+    if (holds(machine.globals, address)) {
+      allocation = machine.globals;
+    } else if (holds(machine.workspace_range(), address)) {
+      allocation = machine.workspace_range();
+    } else if (machine.launch.find_allocation) {
+      allocation = machine.launch.find_allocation(address);
+    }
+    if (!allocation) fail(lane, address, "is outside every live allocation");
+    if (!holds(*allocation, address)) {
+      fail(lane, address,
+           "runs past the end of an allocation of " + std::to_string(allocation->end - allocation->begin) + " bytes");
+    }
+    *--found = *allocation;
+  }
+  std::rotate(recent.begin(), found, found + 1);
+}
+
+void Accessor::fail(uint32_t lane, uint64_t address, std::string_view problem) const {
+  const bool is_global = last_space_ == Space::kGlobal;
+  std::string what = writes(access_) ? "a write of " : "a read of ";
+  what.append(std::to_string(size_)).append(size_ == 1 ? " byte at " : " bytes at ").append(name_of(last_space_));
+  what.append(" address ")
+      .append(hexadecimal(is_global ? address : address % kWindowBytes))
+      .append(" ")
+      .append(problem);
+  throw Stop{Status::kFault, what, lane, is_global ? address : 0};
+}
+
+void Accessor::fail_beyond(uint32_t lane, uint64_t offset, uint64_t size) const {
+  fail(lane, offset, "is out of bounds: there are " + std::to_string(size) + " bytes");
+}
+
+}  // namespace rankle::ptx

@@ -1,0 +1,97 @@
+// Checks each access of a kernel and finds its bytes.
+#pragma once
+
+#include <cstring>
+
+#include "gpu/ptx/declaration.h"
+#include "gpu/ptx/step.h"
+
+namespace rankle::ptx {
+
+// The accesses of one instruction, lane by lane. It adds their cost when it is destroyed.
+class Accessor {
+ public:
+  // `size` is a power of two up to 32.
+  Accessor(Step& step, Space space, Access access, uint32_t size)
+      : step_(step), space_(space), access_(access), size_(size) {}
+  Accessor(const Accessor&) = delete;
+  Accessor& operator=(const Accessor&) = delete;
+  ~Accessor();
+
+  // Throws Stop if the access is a fault.
+  std::byte* locate(uint32_t lane, uint64_t address) {
+    last_space_ = space_;
+    if (space_ == Space::kGeneric) last_space_ = space_of(address);
+    if (address & (size_ - 1)) fail(lane, address, "is misaligned");
+    const uint64_t offset = static_cast<uint32_t>(address);
+    switch (last_space_) {
+      case Space::kGlobal:
+        return global(lane, address);
+      case Space::kShared:
+        return within(lane, offset, step_.block.shared.data(), step_.block.shared.size());
+      case Space::kLocal:
+        return within(lane, offset, step_.warp.stack(lane), step_.frame.local_end);
+      default:
+        return read_only(lane, offset);
+    }
+  }
+
+  // Stores into the bytes that locate() last gave.
+  template <class T>
+  void store(std::byte* place, T value) {
+    if (last_space_ != Space::kLocal) step_.machine.changes += std::memcmp(place, &value, sizeof value) != 0;
+    std::memcpy(place, &value, sizeof value);
+  }
+
+  static Space space_of(uint64_t generic_address) {
+    const uint64_t window = generic_address - generic_address % kWindowBytes;
+    if (window == kSharedWindow) return Space::kShared;
+    if (window == kLocalWindow) return Space::kLocal;
+    return window == kParameterWindow ? Space::kParameter : Space::kGlobal;
+  }
+
+ private:
+  bool holds(const Range& range, uint64_t address) const {
+    return address >= range.begin && address < range.end && range.end - address >= size_;
+  }
+  std::byte* global(uint32_t lane, uint64_t address) {
+    if (!holds(step_.machine.allocations[0], address)) find_allocation(lane, address);
+    step_.machine.footprints[static_cast<size_t>(access_)].add(address, size_);
+    sectors_ += address / kSectorBytes != last_sector_;
+    last_sector_ = address / kSectorBytes;
+    return reinterpret_cast<std::byte*>(address);
+  }
+  std::byte* within(uint32_t lane, uint64_t offset, std::byte* area, uint64_t size) const {
+    if (offset + size_ > size) fail_beyond(lane, offset, size);
+    return area + offset;
+  }
+  std::byte* read_only(uint32_t lane, uint64_t offset);
+  void find_allocation(uint32_t lane, uint64_t address);
+  [[noreturn]] void fail(uint32_t lane, uint64_t address, std::string_view problem) const;
+  [[noreturn]] void fail_beyond(uint32_t lane, uint64_t offset, uint64_t size) const;
+
+  Step& step_;
+  const Space space_;
+  const Access access_;
+  const uint32_t size_;
+  Space last_space_ = Space::kGeneric;
+  uint64_t last_sector_ = UINT64_MAX;
+  uint64_t sectors_ = 0;
+};
+
+template <class T>
+T load(const std::byte* place) {
+  T value;
+  std::memcpy(&value, place, sizeof value);
+  return value;
+}
+
+// How an instruction that accesses memory keeps its options in Instruction::variant.
+struct MemoryOptions {
+  Space space;
+  Access access;
+  uint8_t elements;
+  uint8_t operation;  // For atomics.
+};
+
+}  // namespace rankle::ptx

@@ -1,0 +1,250 @@
+#include "gpu/ptx/warp.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace rankle::ptx {
+namespace {
+
+constexpr uint32_t kLoopsPerTurn = 128;
+
+std::string to_string(Dim3 index) {
+  return std::string("(") + std::to_string(index.x) + "," + std::to_string(index.y) + "," + std::to_string(index.z) +
+         ")";
+}
+
+Mask lanes_where(const Lanes& predicate) {
+  Mask mask = 0;
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) mask |= (predicate[lane] & 1) << lane;
+  return mask;
+}
+
+}  // namespace
+
+void Warp::start(WarpMemory memory) {
+  memory_ = std::move(memory);
+  const Function& kernel = machine_.code.functions.at(machine_.code.kernel);
+  paths_.push_back({kernel.entry, live_, push_frame(kernel, nullptr)});
+}
+
+bool Warp::can_run() const {
+  return std::any_of(paths_.begin(), paths_.end(), [](const Path& path) { return path.state <= State::kYielded; });
+}
+
+void Warp::run() {
+  loops_left_ = kLoopsPerTurn;
+  polls_seen_ = machine_.polls;
+  changes_seen_ = machine_.changes;
+  for (Path& path : paths_) {
+    if (path.state == State::kYielded) path.state = State::kReady;
+  }
+  while (true) {
+    Path* path = pick();
+    if (!path && complete_exchanges()) continue;
+    if (!path || loops_left_ == 0) return;
+    try {
+      run_path(*path);
+    } catch (Stop& stop) {
+      stop.what = position(path->pc, stop.lane) + ": " + stop.what;
+      throw;
+    }
+    for (Path& added : split_) paths_.push_back(std::move(added));
+    split_.clear();
+  }
+}
+
+Step Warp::step_for(const Path& path) {
+  return {machine_,    block_,
+          memory_,     clock_,
+          *path.frame, index_ * kWarpSize,
+          path.mask,   memory_.registers.data() + path.frame->first_row};
+}
+
+// Merges the paths that have met, and returns the ready one that is furthest behind.
+Warp::Path* Warp::pick() {
+  for (auto path = paths_.begin(); path != paths_.end(); ++path) {
+    for (auto other = paths_.begin(); other != path && path->state != State::kAtBarrier; ++other) {
+      if (other->pc == path->pc && other->frame == path->frame && other->state == path->state) {
+        other->mask |= std::exchange(path->mask, 0);
+      }
+    }
+  }
+  std::erase_if(paths_, [](const Path& path) { return path.mask == 0; });
+  Path* best = nullptr;
+  for (Path& path : paths_) {
+    if (path.state != State::kReady) continue;
+    if (!best || std::pair(best->frame->depth, path.pc) < std::pair(path.frame->depth, best->pc)) best = &path;
+  }
+  return best;
+}
+
+// Runs up to and including the next transfer of control, or up to where another path stands.
+void Warp::run_path(Path& path) {
+  uint32_t meeting = UINT32_MAX;
+  for (const Path& other : paths_) {
+    if (other.pc > path.pc && other.state == State::kReady) meeting = std::min(meeting, other.pc);
+  }
+  Step step = step_for(path);
+  const Instruction* code = machine_.code.instructions.data();
+  const uint32_t lanes = std::popcount(path.mask);
+  for (; path.pc != meeting; ++path.pc) {
+    const Instruction& instruction = code[path.pc];
+    if (instruction.issue_cycles != 0) {
+      machine_.work.issue_cycles += instruction.issue_cycles;
+      machine_.thread_instructions += lanes;
+      clock_.cycles += instruction.issue_cycles * kCyclesPerIssue;
+      if (++machine_.warp_instructions > machine_.launch.instruction_limit) {
+        throw Stop{Status::kTooLong,
+                   "still running after " + std::to_string(machine_.launch.instruction_limit) + " warp instructions",
+                   first_lane(path.mask)};
+      }
+    }
+    if (instruction.control != Control::kNone) return transfer(path, step, instruction);
+    instruction.run(step, instruction);
+  }
+}
+
+void Warp::transfer(Path& path, const Step& step, const Instruction& instruction) {
+  switch (instruction.control) {
+    case Control::kBranch:
+      return branch(path, step, instruction);
+    case Control::kCall:
+      return call(path, step, instruction);
+    case Control::kBarrier:
+      return arrive(path, step, instruction);
+    case Control::kWarpExchange:
+      path.state = State::kAtExchange;
+      complete_exchanges();
+      return;
+    case Control::kReturn:
+      if (path.frame->caller) return return_from(path);
+      [[fallthrough]];
+    default:
+      live_ &= ~std::exchange(path.mask, 0);
+  }
+}
+
+void Warp::branch(Path& path, const Step& step, const Instruction& instruction) {
+  const Mask where = lanes_where(step.in(instruction.rows[0]));
+  const Mask taken = path.mask & (instruction.variant ? ~where : where);
+  const uint32_t next = path.pc + 1;
+  if (taken == 0) {
+    path.pc = next;
+    return;
+  }
+  if (taken != path.mask) split_.push_back({next, path.mask & ~taken, path.frame});
+  path.mask = taken;
+  path.pc = instruction.immediate;
+  if (path.pc < next) loop_back(path);
+}
+
+// A loop that has polled, and has changed nothing or has had a whole turn, may be waiting for other lanes.
+void Warp::loop_back(Path& path) {
+  --loops_left_;
+  const bool polled = std::exchange(polls_seen_, machine_.polls) != machine_.polls;
+  const bool changed = std::exchange(changes_seen_, machine_.changes) != machine_.changes;
+  if (!polled || (changed && loops_left_ > 0)) return;
+  path.state = State::kYielded;
+  loops_left_ = std::max(loops_left_, 1U);
+}
+
+void Warp::arrive(Path& path, const Step& step, const Instruction& instruction) {
+  const uint32_t lane = first_lane(path.mask);
+  path.barrier = step.in(instruction.rows[1])[lane];
+  if (path.barrier >= Barrier::kPerBlock) throw Stop{Status::kFault, "a barrier's number is above 15", lane};
+  Barrier& barrier = barriers_.each[path.barrier];
+  barriers_.in_use |= 1U << path.barrier;
+  barrier.arrived[index_] |= path.mask;
+  barrier.expected_threads = step.in(instruction.rows[2])[lane];
+  barrier.threads += std::popcount(path.mask);
+  barrier.true_predicates += std::popcount(path.mask & lanes_where(step.in(instruction.rows[3])));
+  if (static_cast<BarrierKind>(instruction.variant) == BarrierKind::kArrive) {
+    ++path.pc;
+    path.state = State::kYielded;  // So that the block sees this arrival before the next.
+  } else {
+    path.state = State::kAtBarrier;
+  }
+}
+
+void Warp::release(uint32_t barrier, uint64_t cycles) {
+  const Barrier& state = barriers_.each[barrier];
+  for (Path& path : paths_) {
+    if (path.state != State::kAtBarrier || path.barrier != barrier) continue;
+    const Instruction& instruction = instruction_at(path);
+    const auto kind = static_cast<BarrierKind>(instruction.variant);
+    if (kind != BarrierKind::kSync) {
+      const uint32_t count = state.true_predicates;
+      const uint32_t result = kind == BarrierKind::kAll   ? count == state.threads
+                              : kind == BarrierKind::kAny ? count > 0
+                                                          : count;
+      Lanes& out = step_for(path).out(instruction.rows[0]);
+      for_each_lane(path.mask, [&](uint32_t lane) { out[lane] = result; });
+    }
+    ++path.pc;
+    path.state = State::kReady;
+    clock_.cycles = std::max(clock_.cycles, cycles);
+  }
+}
+
+Mask Warp::members_of(const Path& path) {
+  const Lanes& masks = step_for(path).in(instruction_at(path).rows[1]);
+  Mask members = 0;
+  for_each_lane(path.mask, [&](uint32_t lane) { members |= masks[lane]; });
+  return members & live_;
+}
+
+// The members of a shuffle or vote may reach it through different instructions (PTX ISA, `shfl.sync`).
+bool Warp::complete_exchanges() {
+  Mask present = 0;
+  for (const Path& path : paths_) present |= path.state == State::kAtExchange ? path.mask : 0;
+  for (Mask before = 0; present != 0 && present != before;) {
+    before = present;
+    for (const Path& path : paths_) {
+      if ((path.mask & present) && (members_of(path) & ~present)) present &= ~path.mask;
+    }
+  }
+  if (present == 0) return false;
+  Exchange exchange{.present = present};
+  for (const Path& path : paths_) {
+    if (!(path.mask & present)) continue;
+    const Lanes& offered = step_for(path).in(instruction_at(path).rows[2]);
+    for_each_lane(path.mask, [&](uint32_t lane) { exchange.values[lane] = offered[lane]; });
+  }
+  for (Path& path : paths_) {
+    if (!(path.mask & present)) continue;
+    Step step = step_for(path);
+    step.exchange = &exchange;
+    instruction_at(path).run(step, instruction_at(path));
+    ++path.pc;
+    path.state = State::kReady;
+  }
+  return true;
+}
+
+void Warp::add_to(Fingerprint& fingerprint) const {
+  for (const Path& path : paths_) {
+    fingerprint.add(uint64_t{path.pc} << 32 | path.mask);
+    fingerprint.add(static_cast<uint64_t>(path.state));
+    for (const Frame* frame = path.frame.get(); frame; frame = frame->caller.get()) fingerprint.add(frame->call_pc);
+  }
+  for (const Lanes& row : memory_.registers) {
+    for_each_lane(live_, [&](uint32_t lane) { fingerprint.add(row[lane]); });
+  }
+  for (size_t at = 0; at < memory_.stacks.size(); at += sizeof(uint64_t)) {
+    uint64_t word = 0;
+    std::memcpy(&word, &memory_.stacks[at], sizeof word);
+    fingerprint.add(word);
+  }
+}
+
+std::string Warp::position(uint32_t pc, uint32_t lane) const {
+  const Dim3 thread = unflatten(index_ * kWarpSize + lane, machine_.launch.block);
+  std::string text = "block " + to_string(block_.index) + ", thread " + to_string(thread);
+  const Location& location = machine_.code.locations[machine_.code.instructions[pc].location];
+  if (!location.file.empty())
+    text.append(", at ").append(location.file).append(":").append(std::to_string(location.line));
+  return text;
+}
+
+}  // namespace rankle::ptx
