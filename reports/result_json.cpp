@@ -5,6 +5,7 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 
+#include "reports/formats.h"
 #include "reports/reports.h"
 #include "reports/result_fields.h"
 #include "reports/story.h"
@@ -174,6 +175,10 @@ std::string format_summary(const std::vector<trace::Result>& results) {
   summary["findings"] = std::move(findings);
   summary["checks"] = std::move(checks);
   return dump(summary, 1);
+}
+
+std::string render_json(const Results& results) {
+  return needs_overview(results) ? format_summary(results) : format_result(results.front());
 }
 
 ParsedResult parse_result(std::string_view text, const LoadTrace& load) {

@@ -137,7 +137,7 @@ Chapter finding_chapter(const Result& result, const Finding& finding) {
   add_section(chapter, files_section(finding));
   add_section(chapter, output_section(finding));
   add_section(chapter, notes_section(finding.notes));
-  Section replay{"Replay", Topic::kBackground};
+  Section replay{"Replay", Topic::kReplay};
   replay.verbatim = finding.replay_command;
   add_section(chapter, std::move(replay));
   return chapter;
@@ -215,6 +215,8 @@ Verdict overall_verdict(const std::vector<Result>& results) {
   }
   return verdict;
 }
+
+bool needs_overview(const std::vector<Result>& results) { return results.size() != 1 || results.front().expectation; }
 
 Table overview_of(const std::vector<Result>& results) {
   Table table{{{"status"}, {"check"}, {"time"}, {"outcome"}}};

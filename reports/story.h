@@ -24,7 +24,7 @@ struct Cell {
 
 using Table = std::vector<std::vector<Cell>>;  // The first row is the header. All rows have one length.
 
-enum class Topic : uint8_t { kCause, kWaits, kSteps, kBackground };
+enum class Topic : uint8_t { kCause, kWaits, kSteps, kBackground, kReplay };
 
 struct Section {
   std::string heading;
@@ -49,7 +49,8 @@ struct Chapter {
 // A chapter for each finding, then one for the search as a whole.
 std::vector<Chapter> story_of(const trace::Result& result);
 
-// For several results: a row for each, and a sentence about them all.
+// For several results, or those of a gate: a row for each, and a sentence about them all.
+bool needs_overview(const std::vector<trace::Result>& results);
 Table overview_of(const std::vector<trace::Result>& results);
 std::string overview_line(const std::vector<trace::Result>& results);
 

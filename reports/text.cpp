@@ -50,19 +50,6 @@ std::string table_text(const Table& table, bool color) {
   return text;
 }
 
-std::string section_text(const Chapter& chapter, const Section& section, bool color) {
-  std::string text = "\n" + paint(section.heading, kBold, color) + "\n" + table_text(section.table, color);
-  if (!section.excerpt.rows.empty()) text += excerpt_text(*chapter.finding, section.excerpt, color);
-  for (const Item& item : section.items) {
-    const size_t indent = item.nested ? 4 : 2;
-    text += padding(0, indent) + clean_line(item.text) + "\n";
-    if (item.stack) text += stack_text(*item.stack, indent + 4, color);
-  }
-  const std::string verbatim = clean_output(section.verbatim);
-  for (const std::string_view line : split_lines(verbatim)) text += line.empty() ? "\n" : fmt::format("  {}\n", line);
-  return text;
-}
-
 // A row has one step, so its text may run on over the columns to its right, and nothing needs to be cut.
 class Columns {
  public:
@@ -96,8 +83,6 @@ class Columns {
   bool names_fit_ = true;
   bool color_;
 };
-
-}  // namespace
 
 std::string stack_text(const trace::Stack& stack, size_t indent, bool color) {
   std::string text;
@@ -134,7 +119,24 @@ std::string chapter_text(const Chapter& chapter, bool color) {
   std::string text = paint(chapter.label + ":", kToneStyles[static_cast<int>(chapter.tone)], color) + " " +
                      paint(chapter.headline, kBold, color) + "\n";
   if (!chapter.byline.empty()) text += paint(chapter.byline, kFaint, color) + "\n";
-  for (const Section& section : chapter.sections) text += section_text(chapter, section, color);
+  for (const Section& section : chapter.sections) {
+    text += "\n" + paint(section.heading, kBold, color) + "\n" + section_body(chapter, section, color);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string section_body(const Chapter& chapter, const Section& section, bool color) {
+  std::string text = table_text(section.table, color);
+  if (!section.excerpt.rows.empty()) text += excerpt_text(*chapter.finding, section.excerpt, color);
+  for (const Item& item : section.items) {
+    const size_t indent = item.nested ? 4 : 2;
+    text += padding(0, indent) + clean_line(item.text) + "\n";
+    if (item.stack) text += stack_text(*item.stack, indent + 4, color);
+  }
+  const std::string verbatim = clean_output(section.verbatim);
+  for (const std::string_view line : split_lines(verbatim)) text += line.empty() ? "\n" : fmt::format("  {}\n", line);
   return text;
 }
 
@@ -145,7 +147,7 @@ std::string render_text(const trace::Result& result, bool color) {
 }
 
 std::string render_text(const std::vector<trace::Result>& results, bool color) {
-  if (results.size() == 1 && !results.front().expectation) return render_text(results.front(), color);
+  if (!needs_overview(results)) return render_text(results.front(), color);
   std::string text;
   for (const trace::Result& result : results) {
     if (trace::succeeded(result)) continue;

@@ -1,4 +1,4 @@
-// Parts of the text report that other formats quote.
+// The part of the text report that other formats quote.
 #pragma once
 
 #include <string>
@@ -7,8 +7,6 @@
 
 namespace rankle::reports {
 
-std::string chapter_text(const Chapter& chapter, bool color);
-std::string excerpt_text(const trace::Finding& finding, const Excerpt& excerpt, bool color);
-std::string stack_text(const trace::Stack& stack, size_t indent, bool color);
+std::string section_body(const Chapter& chapter, const Section& section, bool color);
 
 }  // namespace rankle::reports
