@@ -1,0 +1,22 @@
+// The command line of a build tool, and what its name says about it.
+#pragma once
+
+#include <string_view>
+
+namespace rankle::runtime::tools {
+
+struct Command {
+  const char* path;
+  char* const* argv;
+  char* const* envp;
+
+  std::string_view name() const;
+  // Whether it is more than a compiler, and so may decide what to do from modification times.
+  bool compares_times() const;
+  // Whether it only asks about the tool, as `--version` does.
+  bool is_query() const;
+  bool reads_input() const;
+  bool names_descriptors() const;
+};
+
+}  // namespace rankle::runtime::tools
