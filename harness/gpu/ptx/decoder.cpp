@@ -15,7 +15,7 @@ void reach_not_modelled(Step& step, const Instruction& instruction) {
 
 void decode_statement(Decoder& decoder, Statement& statement) {
   for (const auto family : {decode_move, decode_memory, decode_compare, decode_convert, decode_warp, decode_control,
-                            decode_atomic, decode_float, decode_integer, decode_bits}) {
+                            decode_atomic, decode_matrix, decode_float, decode_integer, decode_bits}) {
     if (family(decoder, statement)) return statement.expect_all_taken();
   }
   throw NotModelled("");

@@ -85,6 +85,7 @@ struct Executable {
   std::vector<Instruction> instructions;
   std::vector<Lanes> constants;
   std::vector<CallSite> calls;
+  std::vector<std::vector<Row>> row_lists;  // For instructions with more operands than Instruction::rows holds.
   std::vector<Location> locations{1};
   std::vector<std::string> not_modelled;
   uint32_t static_shared_bytes = 0;

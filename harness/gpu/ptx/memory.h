@@ -19,7 +19,7 @@ class Accessor {
   ~Accessor();
 
   // Throws Stop if the access is a fault.
-  std::byte* locate(uint32_t lane, uint64_t address) {
+  [[gnu::always_inline]] std::byte* locate(uint32_t lane, uint64_t address) {
     last_space_ = space_;
     if (space_ == Space::kGeneric) last_space_ = space_of(address);
     if (address & (size_ - 1)) fail(lane, address, "is misaligned");

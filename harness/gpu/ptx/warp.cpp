@@ -33,6 +33,17 @@ bool Warp::can_run() const {
 }
 
 void Warp::run() {
+  try {
+    take_turn();
+  } catch (Stop& stop) {
+    const auto path =
+        std::find_if(paths_.begin(), paths_.end(), [&](const Path& each) { return each.mask >> stop.lane & 1; });
+    stop.what = position(path->pc, stop.lane) + ": " + stop.what;
+    throw;
+  }
+}
+
+void Warp::take_turn() {
   loops_left_ = kLoopsPerTurn;
   polls_seen_ = machine_.polls;
   changes_seen_ = machine_.changes;
@@ -43,12 +54,7 @@ void Warp::run() {
     Path* path = pick();
     if (!path && complete_exchanges()) continue;
     if (!path || loops_left_ == 0) return;
-    try {
-      run_path(*path);
-    } catch (Stop& stop) {
-      stop.what = position(path->pc, stop.lane) + ": " + stop.what;
-      throw;
-    }
+    run_path(*path);
     for (Path& added : split_) paths_.push_back(std::move(added));
     split_.clear();
   }

@@ -60,6 +60,7 @@ class Warp {
   // warp.cpp
   const Instruction& instruction_at(const Path& path) const { return machine_.code.instructions[path.pc]; }
   Step step_for(const Path& path);
+  void take_turn();
   Path* pick();
   void run_path(Path& path);
   void transfer(Path& path, const Step& step, const Instruction& instruction);

@@ -8,54 +8,43 @@
 namespace rankle::ptx {
 namespace {
 
-enum class Operation : uint8_t {
-  kAdd,
-  kMin,
-  kMax,
-  kAnd,
-  kOr,
-  kXor,
-  kExchange,
-  kCompareAndSwap,
-  kIncrement,
-  kDecrement
-};
+enum class Update : uint8_t { kAdd, kMin, kMax, kAnd, kOr, kXor, kExchange, kCompareAndSwap, kIncrement, kDecrement };
 
 template <class T>
-uint64_t combine_integers(Operation operation, T old, T b, T c) {
+uint64_t combine_integers(Update operation, T old, T b, T c) {
   switch (operation) {
-    case Operation::kAdd:
+    case Update::kAdd:
       return to_bits(old) + to_bits(b);
-    case Operation::kMin:
+    case Update::kMin:
       return std::min(old, b);
-    case Operation::kMax:
+    case Update::kMax:
       return std::max(old, b);
-    case Operation::kAnd:
+    case Update::kAnd:
       return old & b;
-    case Operation::kOr:
+    case Update::kOr:
       return old | b;
-    case Operation::kXor:
+    case Update::kXor:
       return old ^ b;
-    case Operation::kExchange:
+    case Update::kExchange:
       return b;
-    case Operation::kCompareAndSwap:
+    case Update::kCompareAndSwap:
       return old == b ? c : old;
-    case Operation::kIncrement:
+    case Update::kIncrement:
       return old >= b ? 0 : to_bits(old) + 1;
     default:
       return old == 0 || old > b ? b : to_bits(old) - 1;
   }
 }
 
-uint64_t combine_floats(Operation operation, Type type, uint64_t old, uint64_t b) {
+uint64_t combine_floats(Update operation, Type type, uint64_t old, uint64_t b) {
   if (type == kF32) return to_bits(from_bits<float>(old) + from_bits<float>(b));
   if (type == kF64) return to_bits(from_bits<double>(old) + from_bits<double>(b));
   uint64_t result = 0;
   for (uint32_t shift = 0; shift < 16U * type.count; shift += 16) {
     const double x = widen(old >> shift & 0xffff, type), y = widen(b >> shift & 0xffff, type);
-    const double value = operation == Operation::kAdd   ? x + y
-                         : operation == Operation::kMin ? std::fmin(x, y)
-                                                        : std::fmax(x, y);
+    const double value = operation == Update::kAdd   ? x + y
+                         : operation == Update::kMin ? std::fmin(x, y)
+                                                     : std::fmax(x, y);
     result |= uint64_t{narrow(value, type)} << shift;
   }
   return result;
@@ -63,9 +52,9 @@ uint64_t combine_floats(Operation operation, Type type, uint64_t old, uint64_t b
 
 // rows: the old value, the address, the operands b and c, and the Kind of a floating-point type.
 template <class T>
-void update(Step& step, const Instruction& instruction) {
+void apply_atomically(Step& step, const Instruction& instruction) {
   const auto options = std::bit_cast<MemoryOptions>(instruction.variant);
-  const auto operation = static_cast<Operation>(options.operation);
+  const auto operation = static_cast<Update>(options.operation);
   const Type type{from_bits<Kind>(step.in(instruction.rows[4])[0]),
                   static_cast<uint8_t>(8 * sizeof(T) / options.elements), options.elements};
   Accessor accessor(step, options.space, options.access, sizeof(T));
@@ -89,18 +78,18 @@ bool decode_atomic(Decoder& decoder, Statement& statement) {
   statement.take("noftz");
   statement.take_one_of({"v2", "v4", "v8"});
   const Type type = statement.take_type();
-  const auto operation = static_cast<Operation>(
+  const auto operation = static_cast<Update>(
       statement.require_one_of({"add", "min", "max", "and", "or", "xor", "exch", "cas", "inc", "dec"}));
-  if (type.is_float() ? operation > (type.bits == 16 ? Operation::kMax : Operation::kAdd) : type.count > 1) {
+  if (type.is_float() ? operation > (type.bits == 16 ? Update::kMax : Update::kAdd) : type.count > 1) {
     throw NotModelled("");
   }
   if (type.is_float() && type.bits != 16 && type != kF32 && type != kF64) throw NotModelled("");
   const Handler handler = for_integer(type.is_float() ? storage_of(type) : type,
-                                      [](auto zero) -> Handler { return update<decltype(zero)>; });
+                                      [](auto zero) -> Handler { return apply_atomically<decltype(zero)>; });
   const Address address = decoder.address(statement[has_result], statement.take_space());
   const auto values = statement[has_result + 1].elements();
   if (has_result && statement[0].elements().size() != values.size()) throw NotModelled("");
-  const Row other = operation == Operation::kCompareAndSwap ? decoder.source(statement[3], type) : decoder.constant(0);
+  const Row other = operation == Update::kCompareAndSwap ? decoder.source(statement[3], type) : decoder.constant(0);
 
   // A vector is atomic element by element. Results are written last, since they may replace the operands.
   std::vector<Row> results;

@@ -14,6 +14,7 @@ bool decode_control(Decoder& decoder, Statement& statement);
 bool decode_convert(Decoder& decoder, Statement& statement);
 bool decode_float(Decoder& decoder, Statement& statement);
 bool decode_integer(Decoder& decoder, Statement& statement);
+bool decode_matrix(Decoder& decoder, Statement& statement);
 bool decode_memory(Decoder& decoder, Statement& statement);
 bool decode_move(Decoder& decoder, Statement& statement);
 bool decode_warp(Decoder& decoder, Statement& statement);

@@ -39,6 +39,25 @@ KERNEL narrow_floats(const float* in, uint16_t* out) {
   out[5] = __bfloat16_as_ushort(__float2bfloat16_rz(x));
 }
 
+// c = a * b for row-major matrices of 16 by 16 and 16 by 8.
+KERNEL tensor_core_matmul(const __half* a, const __half* b, float* c) {
+  __shared__ alignas(16) __half tile_a[16][16], tile_b[16][8];
+  const int lane = threadIdx.x;
+  for (int i = lane; i < 256; i += 32) tile_a[i / 16][i % 16] = a[i];
+  for (int i = lane; i < 128; i += 32) tile_b[i / 8][i % 8] = b[i];
+  __syncwarp();
+  float* row = c + lane / 4 * 8 + lane % 4 * 2;
+  asm volatile(
+      "{ .reg .b32 a<4>, b<2>;"
+      "ldmatrix.sync.aligned.m8n8.x4.b16 {a0, a1, a2, a3}, [%4];"
+      "ldmatrix.sync.aligned.m8n8.x2.trans.b16 {b0, b1}, [%5];"
+      "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {a0, a1, a2, a3}, {b0, b1},"
+      "{%0, %1, %2, %3}; }"
+      : "+f"(row[0]), "+f"(row[1]), "+f"(row[64]), "+f"(row[65])
+      : "l"(&tile_a[lane % 16][lane / 16 * 8]), "l"(tile_b[lane % 16])
+      : "memory");
+}
+
 KERNEL cub_block_reduce(const int* in, int* sums) {
   using Reduce = cub::BlockReduce<int, 96>;
   __shared__ Reduce::TempStorage storage;

@@ -44,6 +44,15 @@ TEST_F(LibraryKernels, NarrowingInEachRoundingMode) {
   });
 }
 
+TEST_F(LibraryKernels, TensorCoreMatmul) {
+  const auto halves = generate(256, [](int i) { return __half_raw(__half(scattered_float(i))).x; });
+  const auto c = allocate<float>(128);
+  run("tensor_core_matmul", {{1}, {32}}, halves, halves, c);
+  expect_each(c, [](int i) {
+    return sum(0, 16, [&](int k) { return scattered_float(i / 8 * 16 + k) * scattered_float(k * 8 + i % 8); });
+  });
+}
+
 TEST_F(LibraryKernels, CubBlockReduce) {
   const auto sums = allocate<int>(2);
   run("cub_block_reduce", {{2}, {96}}, generate(192, scattered), sums);
