@@ -119,7 +119,8 @@ bool on_gil_call(SyncCall call, void* object, void* /*mutex*/, int& answer) {
 
 // The interpreter's own locks, and threading.Lock, are semaphores. Only the GIL's holder takes them without waiting.
 bool is_private_to_interpreter(const Op& op) {
-  if (op.object == kNone || op.blocked_by != 0 || !interpreter.holds(op.site)) return false;
+  if (op.blocked_by != 0 || !interpreter.holds(op.site)) return false;
+  if (op.object == kNone) return op.kind == OpKind::kProceed;  // The point after a release.
   const world::Object& object = the_world().objects[op.object];
   return object.kind == ObjectKind::kSemaphore && object.scope != kNone;
 }

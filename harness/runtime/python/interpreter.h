@@ -13,7 +13,7 @@ struct ThreadState;
 using AuditHook = int (*)(const char* event, Object* arguments, void* data);
 
 // Offsets, from the headers of one minor version. CPython keeps them for all of its patch releases, and
-// tests/python/test_layout.py compares them with the headers of the installed ones. 0: this version has no such field.
+// tests/python/layout.c compares them with the headers of the installed ones. 0: this version has no such field.
 struct Layout {
   uint16_t minor;
   uint16_t thread_frame;     // The innermost frame, if the thread state holds it.

@@ -1,0 +1,33 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+BUILDS = Path(__file__).with_name("builds.py")
+
+
+@pytest.mark.parametrize(
+    "behaviour", ["header_differs", "header_is_shadowed", "ninja_rebuilds_what_changed", "failure_is_repeated"]
+)
+def test_each_schedule_gets_the_build_of_its_own_inputs(rankle, behaviour):
+    rankle.passes(sys.executable, BUILDS, behaviour, options="--schedules 30")
+
+
+def test_a_build_runs_once(rankle, tmp_path):
+    tool = tmp_path / "generate"
+    runs = tmp_path / "runs"
+    with runs.open("w") as counter:
+        # Paths under /proc are not recorded, so only a real run adds a line.
+        tool.write_text(
+            f"#!/bin/sh\necho >> /proc/{os.getpid()}/fd/{counter.fileno()}\n"
+            "mkdir made; mv in made/out; ln -s made/out link; echo said\n"
+        )
+        tool.chmod(0o755)
+        options = "--schedules 20 --jobs 1 --tool generate"
+        rankle.passes(sys.executable, BUILDS, "counted_tool", options=options, env=os.environ | {"TOOL": str(tool)})
+    assert runs.read_text() == "\n"
+
+
+def test_others_run_during_a_build(rankle):
+    rankle.finds("failure", sys.executable, BUILDS, "output_is_read_too_early", names=["main.o"])
