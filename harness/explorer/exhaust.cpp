@@ -1,9 +1,259 @@
+// A depth-first walk over the tree of moves. Without a bound it is dynamic partial-order reduction with source sets and
+// sleep sets: a branch is added only where a race could be reversed. Those reductions can lose schedules under a bound
+// on preemptions, so with one every branch within it is taken, except from states that were reached before with no
+// more preemptions (Musuvathi and Qadeer, PLDI 2007).
 #include "explorer/exhaust.h"
 
-namespace rankle::explorer {
+#include <unordered_map>
+#include <unordered_set>
 
-Exhaustion exhaust(Runner&, std::optional<uint32_t>, const std::function<bool(const Run&)>&) {
-  throw trace::UsageError("exhaustive search is not written yet");
+#include "explorer/exhaust_races.h"
+
+namespace rankle::explorer {
+namespace {
+
+using search::Exhaustive;
+using search::Move;
+using search::Touch;
+using trace::ActorId;
+using trace::kNone;
+using world::Ending;
+
+constexpr uint64_t kMostClockEntries = 1 << 26;
+
+bool contains(const std::vector<ActorId>& actors, ActorId actor) {
+  return std::find(actors.begin(), actors.end(), actor) != actors.end();
+}
+
+// A move that has been explored, with all that it touched under any of its value choices.
+struct Explored {
+  ActorId actor;
+  std::vector<Touch> touches;
+};
+
+// The state before a move of the current run.
+struct Node {
+  Explored move;
+  std::vector<search::Value> values;
+  trace::OpKind kind;
+  std::vector<ActorId> enabled;
+  std::vector<ActorId> wanted;  // To move from here, in this run or a later one.
+  std::vector<Explored> sleepers;
+  ActorId rival;
+  uint32_t preemptions;  // Before it.
+  bool forced;
+
+  bool is_asleep(ActorId actor) const {
+    return std::any_of(sleepers.begin(), sleepers.end(), [&](const Explored& other) { return other.actor == actor; });
+  }
+  uint32_t preemptions_with(ActorId actor) const { return preemptions + (rival != kNone && rival != actor ? 1 : 0); }
+
+  void want(ActorId actor) {
+    if (!contains(wanted, actor)) wanted.push_back(actor);
+  }
+
+  // Goes to the next values of the same move, or else to another actor. False if none is left.
+  bool advance() {
+    while (!values.empty() && values.back().value + 1 >= values.back().alternatives) values.pop_back();
+    if (!values.empty()) {
+      ++values.back().value;
+      return true;
+    }
+    sleepers.push_back(std::move(move));
+    const auto next = std::find_if(wanted.begin(), wanted.end(), [&](ActorId actor) { return !is_asleep(actor); });
+    if (next == wanted.end()) return false;
+    move = {*next, {}};
+    return true;
+  }
+};
+
+class Walk {
+ public:
+  Walk(Runner& runner, std::optional<uint32_t> bound)
+      : runner_(runner),
+        bound_(bound),
+        plan_(runner.world().searcher.exhaustive().plan),
+        log_(runner.world().searcher.exhaustive().log) {}
+
+  Exhaustion run(const std::function<bool(const Run&)>& on_run) {
+    bool stopped = false;
+    do {
+      if (stopped || runner_.must_stop()) return conclude("Exhaustive search stopped before it had seen all schedules.");
+      write_plan();
+      const Run run = runner_.run(world::Mode::kSearch, {}, false);
+      const bool ended = run.ending == Ending::kPass || run.ending == Ending::kBehindFault;
+      const bool controlled = ended || run.ending == Ending::kFinding || run.ending == Ending::kRedundant;
+      std::string obstacle = controlled ? check_log() : "a schedule was not under control to its end";
+      const bool is_new = !obstacle.empty() || absorb(run.ending != Ending::kRedundant);
+      if (run.ending != Ending::kRedundant && is_new) stopped = !on_run(run);
+      if (!obstacle.empty()) return conclude("Exhaustive search gave up: " + obstacle + ".");
+    } while (advance());
+    return conclude(overruled_ ? "Exhaustive search is not complete: some orders lie within sections that rankle never "
+                                 "preempts."
+                               : "");
+  }
+
+ private:
+  void write_plan() {
+    log_.clear();
+    plan_.actors.clear();
+    plan_.values.clear();
+    plan_.sleepers.clear();
+    plan_.touches.clear();
+    for (const Node& node : path_) {
+      plan_.actors.push_back(node.move.actor);
+      for (const search::Value& value : node.values) plan_.values.push_back(value.value);
+    }
+    if (path_.empty() || bound_) return;
+    for (const Explored& sleeper : path_.back().sleepers) {
+      // A sleeper that does not fit stays awake, which costs only time.
+      if (sleeper.touches.size() > plan_.touches.capacity() - plan_.touches.size()) break;
+      const uint32_t begin = plan_.touches.size();
+      for (const Touch& touch : sleeper.touches) plan_.touches.push_back(touch);
+      plan_.sleepers.push_back({sleeper.actor, {begin, plan_.touches.size()}, kNone});
+    }
+  }
+
+  // Says why the log cannot be used, if it cannot.
+  std::string check_log() const {
+    if (log_.overflowed || uint64_t{log_.moves.size()} * runner_.world().actors.size() > kMostClockEntries) {
+      return "a schedule is too long for it";
+    }
+    if (!log_.moves.empty() && !log_.ended) return "a schedule was cut off";
+    bool repeats = log_.moves.size() >= path_.size();
+    for (uint32_t index = 0; repeats && index < path_.size(); ++index) {
+      const Move& move = log_.moves[index];
+      const Node& node = path_[index];
+      const auto enabled = move.enabled.of(log_.actors);
+      repeats = move.actor == node.move.actor &&
+                std::is_permutation(enabled.begin(), enabled.end(), node.enabled.begin(), node.enabled.end()) &&
+                (index + 1 == path_.size() ||
+                 (move.kind == node.kind && move.values.end - move.values.begin == node.values.size()));
+    }
+    return repeats ? "" : "the program did not repeat its steps under the same choices";
+  }
+
+  // Adds the run to the tree. Returns whether it reached an end that no earlier run has.
+  bool absorb(bool reached_end) {
+    if (log_.moves.empty()) return ends_.insert(0).second;
+    const uint32_t branch = path_.empty() ? 0 : path_.size() - 1;
+    const Races races = find_races(log_, runner_.world().actors.size(), bound_ ? log_.moves.size() : branch);
+    for (uint32_t index = branch; index < log_.moves.size(); ++index) {
+      if (index == path_.size()) {
+        if (bound_ && !is_worth_a_visit(index, races)) break;
+        add_node(index, branch);
+      }
+      record_move(index);
+    }
+    for (const Reversal& reversal : races.reversals) reverse(reversal);
+    return reached_end && ends_.insert(races.states.back()).second;
+  }
+
+  uint32_t preemptions_so_far() const {
+    return path_.empty() ? 0 : path_.back().preemptions_with(path_.back().move.actor);
+  }
+
+  bool is_worth_a_visit(uint32_t index, const Races& races) {
+    if (index == 0) return true;
+    const Move& move = log_.moves[index];
+    const uint64_t state = trace::mix(races.states[index - 1], move.rival == kNone ? 0 : log_.moves[index - 1].lineage);
+    const auto [fewest, is_new] = fewest_preemptions_.try_emplace(state, preemptions_so_far());
+    return is_new || std::exchange(fewest->second, std::min(fewest->second, preemptions_so_far())) > preemptions_so_far();
+  }
+
+  void add_node(uint32_t index, uint32_t branch) {
+    const Move& move = log_.moves[index];
+    const auto enabled = move.enabled.of(log_.actors);
+    Node node{.move = {move.actor, {}},
+              .enabled = {enabled.begin(), enabled.end()},
+              .wanted = {move.actor},
+              .rival = move.rival,
+              .preemptions = preemptions_so_far(),
+              .forced = move.forced};
+    for (uint32_t number = 0; number < plan_.sleepers.size(); ++number) {
+      if (plan_.sleepers[number].woken_by >= index) node.sleepers.push_back(path_[branch].sleepers[number]);
+    }
+    // To preempt just after a silent move comes to the same as just before it.
+    if (bound_ && !move.forced && !(move.silent && move.actor == move.rival)) {
+      for (const ActorId actor : enabled) {
+        if (node.preemptions_with(actor) <= *bound_) node.want(actor);
+      }
+    }
+    path_.push_back(std::move(node));
+  }
+
+  void record_move(uint32_t index) {
+    const Move& move = log_.moves[index];
+    Node& node = path_[index];
+    const auto values = move.values.of(log_.values);
+    const auto touches = move.touches.of(log_.touches);
+    node.kind = move.kind;
+    node.values.assign(values.begin(), values.end());
+    for (const Touch& touch : touches) {
+      const auto same = [&](const Touch& other) { return other.key == touch.key && other.writes == touch.writes; };
+      if (std::none_of(node.move.touches.begin(), node.move.touches.end(), same)) node.move.touches.push_back(touch);
+    }
+    // The moves that it cut off are in no log, so their races with it cannot be seen.
+    if (move.cuts_off && !bound_) {
+      for (const ActorId actor : node.enabled) reverse({index, {actor}});
+    }
+  }
+
+  void reverse(const Reversal& reversal) {
+    Node& node = path_[reversal.at];
+    ActorId starter = kNone;
+    for (const ActorId actor : reversal.starters) {
+      if (!contains(node.enabled, actor)) continue;
+      if (contains(node.wanted, actor) || node.is_asleep(actor)) return;
+      if (starter == kNone) starter = actor;
+    }
+    if (starter == kNone) return;
+    overruled_ |= node.forced;
+    if (!node.forced) node.want(starter);
+  }
+
+  bool advance() {
+    while (!path_.empty() && !path_.back().advance()) path_.pop_back();
+    return !path_.empty();
+  }
+
+  Exhaustion conclude(const std::string& shortfall) const {
+    Exhaustion result{.complete = shortfall.empty(), .distinct = ends_.size()};
+    std::vector<std::string>& notes = result.assumptions;
+    if (!result.complete) {
+      notes.push_back(shortfall);
+      return result;
+    }
+    if (bound_) notes.push_back("Only schedules with at most " + std::to_string(*bound_) + " preemptions were run.");
+    notes.emplace_back(
+        "Exhaustive search assumes that threads share memory only under the locks and waits that rankle sees. Atomics "
+        "are among those only in a -fsanitize=thread build, and are sequentially consistent.");
+    notes.emplace_back(
+        "It covers this input and these faults, and one timing: a timer fires when nothing else can run, or after a "
+        "long run of steps.");
+    const world::Settings& settings = runner_.world().settings;
+    if (settings.spurious_wakeups) notes.emplace_back("Each thread wakes spuriously at most once.");
+    if (settings.early_timeouts) {
+      notes.emplace_back("Each thread has at most one early timeout, which races only with steps on what it waits for.");
+    }
+    return result;
+  }
+
+  Runner& runner_;
+  std::optional<uint32_t> bound_;
+  Exhaustive::Plan& plan_;
+  Exhaustive::Log& log_;
+  std::vector<Node> path_;
+  std::unordered_set<uint64_t> ends_;
+  std::unordered_map<uint64_t, uint32_t> fewest_preemptions_;  // By state.
+  bool overruled_ = false;
+};
+
+}  // namespace
+
+Exhaustion exhaust(Runner& runner, std::optional<uint32_t> preemption_bound,
+                   const std::function<bool(const Run&)>& on_run) {
+  return Walk(runner, preemption_bound).run(on_run);
 }
 
 }  // namespace rankle::explorer

@@ -1,7 +1,173 @@
+// Shrinking edits the list of turns and runs it as a guide, which skips what does not fit and ends without preempting.
+// An edit is kept if the run fails in the same way and is simpler. Large edits come first, so that a schedule with
+// thousands of switches takes a few dozen runs.
 #include "explorer/shrink.h"
 
-namespace rankle::explorer {
+#include <unordered_set>
 
-Shrunk shrink(Runner&, const Run& failing) { return {failing, std::nullopt}; }
+#include "explorer/shrink_pair.h"
+
+namespace rankle::explorer {
+namespace {
+
+using trace::Turn;
+
+constexpr Budget kBudget{.runs = 400, .steps = 20'000'000};
+constexpr uint32_t kUntilItWaits = UINT32_MAX;
+
+uint32_t add_steps(uint32_t a, uint32_t b) { return a > kUntilItWaits - b ? kUntilItWaits : a + b; }
+
+auto complexity(const Run& run) {
+  return std::tuple(run.preemptions, run.choices.picks.size(), run.choices.turns.size());
+}
+
+// Gives each actor one turn with all of its steps, in the order of their first turns or of their last.
+Turns gather(std::span<const Turn> turns, bool by_last) {
+  Turns gathered;
+  for (size_t index = 0; index < turns.size(); ++index) {
+    const Turn& turn = turns[by_last ? turns.size() - 1 - index : index];
+    const auto own = std::find_if(gathered.begin(), gathered.end(), [&](const Turn& t) { return t.actor == turn.actor; });
+    if (own == gathered.end()) {
+      gathered.push_back(turn);
+    } else {
+      own->steps = add_steps(own->steps, turn.steps);
+    }
+  }
+  if (by_last) std::reverse(gathered.begin(), gathered.end());
+  return gathered;
+}
+
+class Shrinker {
+ public:
+  Shrinker(Runner& runner, const Run& failing) : trials_(runner, failing, kBudget), best_(failing) {}
+
+  Run run() {
+    attempt({});
+    for (auto before = complexity(best_); !trials_.spent(); before = complexity(best_)) {
+      drop_picks();
+      cut_tail();
+      gather_windows();
+      move_turns();
+      if (complexity(best_) == before) keep_one_preemption();
+      if (complexity(best_) == before) break;
+    }
+    return best_;
+  }
+
+ private:
+  const Turns& turns() const { return best_.choices.turns; }
+  bool worth_going_on() const { return best_.preemptions > 0 && !trials_.spent(); }
+
+  bool attempt(Turns script) { return attempt_choices({std::move(script), best_.choices.picks}); }
+
+  bool attempt_choices(const trace::Choices& script) {
+    uint64_t hash = script.turns.size();
+    for (const Turn& turn : script.turns) hash = trace::mix(trace::mix(hash, turn.actor), turn.steps);
+    for (const trace::Pick& pick : script.picks) hash = trace::mix(trace::mix(hash, pick.actor), pick.ordinal);
+    if (trials_.spent() || script == best_.choices || !tried_.insert(hash).second) return false;
+    Run run = trials_.run(script);
+    if (!trials_.fails_alike(run) || complexity(run) >= complexity(best_)) return false;
+    best_ = std::move(run);
+    return true;
+  }
+
+  void drop_picks() {
+    for (size_t width = best_.choices.picks.size(); width > 0; width /= 2) {
+      for (size_t begin = 0; begin + width <= best_.choices.picks.size() && !trials_.spent();) {
+        trace::Choices script = best_.choices;
+        script.picks.erase(script.picks.begin() + begin, script.picks.begin() + begin + width);
+        if (!attempt_choices(script)) begin += width;
+      }
+    }
+  }
+
+  // What follows the damage seldom needs a script.
+  void cut_tail() {
+    const Turns all = turns();
+    for (size_t low = 0, high = all.size(); low + 1 < high && worth_going_on();) {
+      const size_t middle = (low + high) / 2;
+      (attempt({all.begin(), all.begin() + middle}) ? high : low) = middle;
+    }
+  }
+
+  void gather_windows() {
+    for (size_t width = turns().size(); width >= 4; width = std::min(width / 2, turns().size())) {
+      for (size_t begin = 0; begin + 2 < turns().size() && worth_going_on();) {
+        if (!gather_window(begin, width, false) && !gather_window(begin, width, true)) begin += width;
+      }
+    }
+  }
+
+  bool gather_window(size_t begin, size_t width, bool by_last) {
+    const size_t end = std::min(begin + width, turns().size());
+    Turns script(turns().begin(), turns().begin() + begin);
+    for (const Turn& turn : gather(std::span(turns()).subspan(begin, end - begin), by_last)) script.push_back(turn);
+    script.insert(script.end(), turns().begin() + end, turns().end());
+    return attempt(std::move(script));
+  }
+
+  // Each turn in turn goes on until its actor waits, joins the actor's next turn, or takes that one in.
+  void move_turns() {
+    for (size_t index = 0; index + 1 < turns().size() && worth_going_on();) {
+      const Turns old = turns();
+      const Turn turn = old[index];
+      const auto is_own = [&](const Turn& other) { return other.actor == turn.actor; };
+      const size_t next = std::find_if(old.begin() + index + 1, old.end(), is_own) - old.begin();
+
+      Turns longer = old;
+      longer[index].steps = kUntilItWaits;
+      Turns later = old;
+      Turns earlier = old;
+      if (next < old.size()) {
+        earlier[index].steps = later[next].steps = add_steps(turn.steps, old[next].steps);
+        earlier.erase(earlier.begin() + next);
+      }
+      later.erase(later.begin() + index);
+      if (!attempt(longer) && !attempt(later) && !attempt(earlier)) ++index;
+    }
+  }
+
+  // A way out of a local minimum: one actor stops where it does now, and all others run until they wait.
+  void keep_one_preemption() {
+    const Turns old = turns();
+    for (size_t index = 0; index + 1 < old.size() && best_.preemptions > 1 && !trials_.spent(); ++index) {
+      const trace::ActorId stopped = old[index].actor;
+      uint32_t steps = 0;
+      for (size_t earlier = 0; earlier <= index; ++earlier) {
+        if (old[earlier].actor == stopped) steps = add_steps(steps, old[earlier].steps);
+      }
+      Turns script{{old[0].actor, kUntilItWaits}};
+      if (old[0].actor == stopped) script.clear();
+      script.push_back({stopped, steps});
+      for (const Turn& turn : gather(std::span(old).subspan(index + 1), true)) {
+        if (turn.actor == stopped) continue;
+        Turns candidate = script;
+        candidate.push_back({turn.actor, kUntilItWaits});
+        candidate.push_back({stopped, kUntilItWaits});
+        if (attempt(std::move(candidate))) return;
+      }
+    }
+  }
+
+  Trials trials_;
+  Run best_;
+  std::unordered_set<uint64_t> tried_;
+};
+
+}  // namespace
+
+Shrunk shrink(Runner& runner, const Run& failing) {
+  Run best = Shrinker(runner, failing).run();
+  Shrunk shrunk{best, find_critical_steps(runner, best)};
+  if (failing.kind == trace::FindingKind::kLivelock && best.choices != failing.choices) {
+    // The trials gave up on the polling early. The patient run begins with the same steps, if it fails too.
+    shrunk.run = runner.run(world::Mode::kGuide, best.choices, false);
+    if (!Trials(runner, failing, kBudget).fails_alike(shrunk.run) || shrunk.run.preemptions > failing.preemptions) {
+      shrunk = {failing, std::nullopt};
+    }
+  }
+  shrunk.run.index = failing.index;
+  return shrunk;
+}
 
 }  // namespace rankle::explorer

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
+#include <span>
+#include <utility>
 
 namespace rankle::search {
 
@@ -19,8 +22,25 @@ class Random {
   }
 
   uint32_t below(uint32_t bound) { return static_cast<uint32_t>(((next() >> 32) * bound) >> 32); }
+  bool one_in(uint32_t chances) { return below(chances) == 0; }
+
+  // Exponentially distributed, in units of 2^-32 of its median. The logarithm is a parabola, off by under 0.008.
+  uint64_t exponential() {
+    const uint64_t uniform = next() | 1;
+    const int zeros = std::countl_zero(uniform);
+    const uint64_t fraction = uniform << zeros << 1 >> 32;
+    const uint64_t bend = (fraction * (kOne - fraction) >> 32) * 355 / 1024;
+    return (zeros + 1) * kOne - fraction - bend;
+  }
+
+  template <class T>
+  void shuffle(std::span<T> items) {
+    for (auto left = static_cast<uint32_t>(items.size()); left > 1; --left) std::swap(items[left - 1], items[below(left)]);
+  }
 
  private:
+  static constexpr uint64_t kOne = uint64_t{1} << 32;
+
   uint64_t state_ = 0;
 };
 

@@ -1,22 +1,202 @@
 #include "search/searcher.h"
 
+#include "search/portfolio.h"
+#include "search/pos.h"
+#include "search/random_walk.h"
+
 namespace rankle::search {
+namespace {
 
-void Searcher::begin(Strategy, uint64_t seed, uint64_t index, const Knowledge&, const Scene&) {
-  random_ = Random(trace::mix(trace::mix(1, seed), index));
-}
-void Searcher::on_ready(const Scene&, ActorId) {}
-ActorId Searcher::pick(const Scene& scene) { return scene.runnable[random_.below(scene.runnable.size())]; }
-void Searcher::on_step(const Scene&, ActorId) {}
-void Searcher::on_touch(const Scene&, ObjectId, trace::Access) {}
-void Searcher::on_idle(const Scene&) {}
-void Searcher::on_process_end(const Scene&, trace::ProcessId, bool) {}
-uint32_t Searcher::choose(const Scene&, trace::ChoiceKind kind, uint32_t alternatives) {
-  return kind == trace::ChoiceKind::kKill ? random_.below(8) == 0 : random_.below(alternatives);
-}
-void Searcher::end(const Scene&) {}
+using trace::mix;
+using trace::OpKind;
 
-uint64_t round_end(uint64_t done) { return done + std::min<uint64_t>(done / 2 + 1, 4096); }
-void learn(Knowledge&, std::span<Searcher* const>) {}
+constexpr uint32_t kSwitchAnywhereOneIn = 5;
+constexpr uint32_t kVisitsToldApart = 3;
+constexpr uint32_t kMostWorkers = 1024;
+
+// When a crowd wants one lock, a strategy could pick each of them in vain before it comes back to the holder.
+constexpr uint32_t kCrowd = 128;
+constexpr uint32_t kMostPicksInACrowd = 3;
+
+bool is_plain_access(OpKind kind) {
+  return kind == OpKind::kLock || kind == OpKind::kTryLock || kind == OpKind::kAtomic || kind == OpKind::kMemory ||
+         kind == OpKind::kFile;
+}
+
+}  // namespace
+
+template <class Function>
+auto Searcher::with_strategy(const Function& function) {
+  Pos pos;
+  RandomWalk random_walk;
+  switch (strategy_) {
+    case Strategy::kPct:
+      return function(pct_);
+    case Strategy::kPos:
+      return function(pos);
+    case Strategy::kSurw:
+      return function(surw_);
+    case Strategy::kReadsFrom:
+      return function(reads_from_);
+    case Strategy::kPause:
+      return function(pause_);
+    case Strategy::kOvertake:
+      return function(overtake_);
+    default:
+      return function(random_walk);
+  }
+}
+
+void Searcher::begin(Strategy strategy, uint64_t seed, uint64_t index, const Knowledge& knowledge, const Scene& scene) {
+  strategy_ = strategy_at(strategy, index);
+  if (strategy_ == Strategy::kExhaustive) return exhaustive_.begin(scene);
+
+  index_ = index;
+  steps_ = major_steps_ = picks_since_step_ = trail_position_ = 0;
+  last_stepper_ = kNone;
+  trail_ = nullptr;
+  tidings_.seed = seed;
+  tidings_.last_index = std::max(tidings_.last_index, index);
+  chooser_.begin();
+  interleaving_.begin(scene.current);
+  visits_.clear();
+  sharing_.clear();
+
+  bench_.knowledge = &knowledge;
+  bench_.random = Random(mix(mix(1, seed), index));
+  bench_.ranking.clear();
+  bench_.intents.clear();
+  bench_.studied = Study::covers(index);
+  if (bench_.studied) {
+    bench_.turn = turn_at(strategy, knowledge.done, index);
+    bench_.study.begin();
+  }
+  switches_anywhere_ = index % kSwitchAnywhereOneIn == 0;
+  const Measure& steps = switches_anywhere_ ? knowledge.measures.steps : knowledge.measures.major_steps;
+  bench_.expected_steps = std::max(steps.mean_or(32), 2U);
+
+  with_strategy([&]<class Chosen>(Chosen& chosen) {
+    needs_points_ = Chosen::kNeedsPoints || bench_.studied;
+    if constexpr (std::is_void_v<decltype(chosen.begin(bench_))>) {
+      chosen.begin(bench_);
+    } else {
+      trail_ = chosen.begin(bench_);
+    }
+  });
+  for (const ActorId actor : scene.runnable) on_ready(scene, actor);
+}
+
+void Searcher::on_ready(const Scene& scene, ActorId actor) {
+  if (strategy_ == Strategy::kExhaustive) return exhaustive_.on_ready(scene, actor);
+  Intent& intent = bench_.intents[actor];
+  if (!intent.pending || actor == scene.current) {
+    describe(scene, actor, intent);
+    intent.passed_over = intent.slight && !switches_anywhere_ && actor == last_stepper_;
+    if (!intent.passed_over) return with_strategy([&](auto& chosen) { chosen.on_ready(bench_, scene, actor); });
+  }
+  if (strategy_ != Strategy::kRandom) bench_.ranking.restore(actor);
+}
+
+void Searcher::describe(const Scene& scene, ActorId actor, Intent& intent) {
+  const trace::Op& op = scene.actors[actor].op;
+  intent = {.pending = true, .slight = op.minor};
+  if (op.minor) return;
+  const bool names_object = op.object != kNone && !is_life_event(op.kind);
+  const uint64_t object = names_object ? scene.objects[op.object].key : 0;
+  if (names_object) {
+    Sharing& sharing = sharing_[op.object];
+    if (sharing == Sharing::kUnknown) sharing = Sharing(bench_.knowledge->sharing.get(object));
+    intent.sharing = sharing;
+    intent.slight = sharing == Sharing::kPrivate && is_plain_access(op.kind);
+  }
+  if (!needs_points_) return;
+  // Without optimisation all of a program's locks are taken at one site, inside std::mutex.
+  const uint64_t place = mix(mix(static_cast<uint64_t>(op.kind) + 1, op.site), object);
+  intent.point = mix(place, std::min(visits_[place + actor]++, kVisitsToldApart)) | 1;
+}
+
+ActorId Searcher::pick(const Scene& scene) {
+  if (strategy_ == Strategy::kExhaustive) return exhaustive_.pick(scene);
+  if (on_trail()) {
+    const ActorId next = (*trail_)[trail_position_];
+    if (next < scene.actors.size() && scene.is_runnable(next)) return next;
+    trail_ = nullptr;
+  }
+  const ActorId current = scene.current;
+  if (scene.is_runnable(current)) {
+    if (bench_.intents[current].passed_over) return current;
+    if (++picks_since_step_ > kMostPicksInACrowd && scene.actors.size() > kCrowd) return current;
+  }
+  return with_strategy([&](auto& chosen) { return chosen.pick(bench_, scene); });
+}
+
+void Searcher::on_step(const Scene& scene, ActorId actor) {
+  if (strategy_ == Strategy::kExhaustive) return exhaustive_.on_step(scene, actor);
+  Intent& intent = bench_.intents[actor];
+  intent.pending = false;
+  last_stepper_ = actor;
+  picks_since_step_ = 0;
+  ++trail_position_;
+  if (scene.runnable.size() > 1) {
+    ++steps_;
+    if (!intent.slight) ++major_steps_;
+  }
+  interleaving_.on_step(scene, actor);
+  if (bench_.studied) bench_.study.on_step(scene, actor, intent.point);
+  if (!intent.passed_over) with_strategy([&](auto& chosen) { chosen.on_step(bench_, scene, actor); });
+}
+
+void Searcher::on_touch(const Scene& scene, ObjectId object, trace::Access access) {
+  if (strategy_ == Strategy::kExhaustive) return exhaustive_.on_touch(scene, object, access);
+  interleaving_.on_touch(object, access);
+  if (bench_.studied) bench_.study.on_touch(object, access);
+}
+
+void Searcher::on_idle(const Scene& scene) {
+  if (strategy_ == Strategy::kExhaustive) exhaustive_.on_idle(scene);
+}
+
+void Searcher::on_process_end(const Scene&, trace::ProcessId process, bool cuts_off) {
+  if (strategy_ == Strategy::kExhaustive) exhaustive_.on_process_end(process, cuts_off);
+}
+
+uint32_t Searcher::choose(const Scene& scene, trace::ChoiceKind kind, uint32_t alternatives) {
+  if (strategy_ == Strategy::kExhaustive) return exhaustive_.choose(scene, kind, alternatives);
+  const uint32_t value = on_trail() ? (*trail_)[trail_position_] % alternatives
+                                    : chooser_.choose(kind, alternatives, bench_.knowledge->measures, bench_.random);
+  ++trail_position_;
+  interleaving_.on_choice(value);
+  if (bench_.studied) bench_.study.on_choice(value);
+  return value;
+}
+
+void Searcher::end(const Scene& scene) {
+  if (strategy_ == Strategy::kExhaustive) return exhaustive_.end(scene);
+  tidings_.measures.steps.add(steps_);
+  tidings_.measures.major_steps.add(major_steps_);
+  if (trail_ == nullptr) chooser_.end(tidings_.measures);
+
+  const uint32_t begin = tidings_.sightings.size();
+  if (tidings_.schedules.full() || tidings_.sightings.capacity() - begin < Tidings::kMostSightingsPerSchedule) return;
+  if (const uint64_t hash = interleaving_.hash(); bench_.knowledge->census.would_count(hash)) {
+    tidings_.sightings.push_back({.kind = Sighting::Kind::kInterleaving, .id = hash});
+  }
+  if (bench_.studied) bench_.study.end(scene, *bench_.knowledge, tidings_);
+  if (tidings_.sightings.size() > begin) tidings_.schedules.push_back({index_, begin, tidings_.sightings.size()});
+}
+
+uint64_t round_end(uint64_t done) {
+  if (done == 0) return 1;
+  // An even size keeps two workers busy.
+  return done + std::min<uint64_t>(done < 1024 ? done / 8 * 2 + 2 : done, kMaxRound);
+}
+
+void learn(Knowledge& knowledge, std::span<Searcher* const> workers) {
+  FixedVector<Tidings*, kMostWorkers> tidings;
+  for (Searcher* worker : workers) {
+    if (!tidings.full()) tidings.push_back(&worker->tidings());
+  }
+  knowledge.absorb(tidings);
+}
 
 }  // namespace rankle::search

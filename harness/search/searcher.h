@@ -4,26 +4,23 @@
 // Schedules run in rounds. During a round the Knowledge is constant, and each worker writes what it sees to its own
 // Searcher. Between rounds the explorer calls `learn`, whose result does not depend on which worker ran which
 // schedule. So a seed gives the same schedules whatever --jobs is.
+//
+// Most schedules *pass over* minor operations and those on objects that no other actor uses: the running actor goes on,
+// and the strategy is not asked. The rest may switch anywhere, for the sake of memory that rankle does not see.
 #pragma once
 
 #include <span>
 
-#include "search/random.h"
-#include "search/scene.h"
+#include "search/chooser.h"
+#include "search/exhaustive.h"
+#include "search/interleaving.h"
+#include "search/overtake.h"
+#include "search/pause.h"
+#include "search/pct.h"
+#include "search/reads_from.h"
+#include "search/surw.h"
 
 namespace rankle::search {
-
-enum class Strategy : uint8_t { kPortfolio, kRandom, kPct, kPos, kSurw, kReadsFrom, kExhaustive };
-
-// By Strategy.
-constexpr std::string_view kStrategyNames[] = {"portfolio", "random", "pct", "pos", "surw", "reads-from", "exhaustive"};
-
-// What earlier rounds have shown.
-struct Knowledge {
-  uint64_t distinct = 0;     // Different interleavings seen.
-  bool estimated = false;    // There were too many to count one by one.
-  uint64_t last_new_at = 0;  // The last schedule that brought one.
-};
 
 // One worker's search.
 class Searcher {
@@ -33,11 +30,12 @@ class Searcher {
   void begin(Strategy strategy, uint64_t seed, uint64_t index, const Knowledge& knowledge, const Scene& scene);
   // The actor has entered Scene::runnable, or is in it and has announced a new operation. It may be a new actor.
   void on_ready(const Scene& scene, ActorId actor);
-  // One of Scene::runnable, which is not empty. Not called for steps that the world decides alone.
+  // One of Scene::runnable, which is not empty. Not called for steps that the world decides alone. Exhaustive search
+  // gives kNone when the rest of the schedule is redundant.
   ActorId pick(const Scene& scene);
   // The actor takes its step now.
   void on_step(const Scene& scene, ActorId actor);
-  // The step in progress turns out to touch one more object.
+  // The step in progress turns out to touch one more object. A lock is told before it changes.
   void on_touch(const Scene& scene, ObjectId object, trace::Access access);
   // Nothing can run, so time is about to pass.
   void on_idle(const Scene& scene);
@@ -48,8 +46,37 @@ class Searcher {
   // The schedule is over, with or without a finding.
   void end(const Scene& scene);
 
+  Exhaustive& exhaustive() { return exhaustive_; }
+  Tidings& tidings() { return tidings_; }
+
  private:
-  Random random_;
+  template <class Function>
+  auto with_strategy(const Function& function);
+  void describe(const Scene& scene, ActorId actor, Intent& intent);
+  bool on_trail() const { return trail_ != nullptr && trail_position_ < trail_->size(); }
+
+  Strategy strategy_;
+  bool switches_anywhere_;
+  bool needs_points_;
+  ActorId last_stepper_;
+  uint32_t picks_since_step_;
+  uint64_t index_;
+  uint64_t steps_;
+  uint64_t major_steps_;
+  const Trail* trail_;
+  uint32_t trail_position_;
+  Chooser chooser_;
+  Pct pct_;
+  Pause pause_;
+  ReadsFrom reads_from_;
+  Bench bench_;
+  Table<1 << 15> visits_;
+  Slate<Sharing, kMaxObjects> sharing_;
+  Interleaving interleaving_;
+  Surw surw_;
+  Overtake overtake_;
+  Tidings tidings_;
+  Exhaustive exhaustive_;
 };
 
 // The last schedule of the round that starts after `done` schedules.

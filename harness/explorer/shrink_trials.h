@@ -1,0 +1,44 @@
+// Trial runs of edited schedules, on a budget that does not depend on the machine's speed.
+#pragma once
+
+#include "explorer/runner.h"
+
+namespace rankle::explorer {
+
+using Turns = std::vector<trace::Turn>;
+
+struct Budget {
+  uint64_t runs;
+  uint64_t steps;
+};
+
+class Trials {
+ public:
+  Trials(Runner& runner, const Run& failing, Budget budget)
+      : runner_(runner), kind_(failing.kind), cause_(failing.cause), left_(budget) {}
+
+  bool spent() const { return left_.runs == 0 || left_.steps == 0 || runner_.must_stop(); }
+
+  Run run(const trace::Choices& script) {
+    Run run = runner_.run(world::Mode::kGuide, script, kind_ == trace::FindingKind::kLivelock);
+    left_.runs -= std::min<uint64_t>(left_.runs, 1);
+    left_.steps -= std::min(left_.steps, run.steps - std::min(run.steps, run.first_choice));
+    return run;
+  }
+
+  bool fails_alike(const Run& run) const {
+    return run.ending == world::Ending::kFinding && run.kind == kind_ && run.cause == cause_;
+  }
+
+  static bool passes(const Run& run) {
+    return run.ending == world::Ending::kPass || run.ending == world::Ending::kBehindFault;
+  }
+
+ private:
+  Runner& runner_;
+  trace::FindingKind kind_;
+  uint64_t cause_;
+  Budget left_;
+};
+
+}  // namespace rankle::explorer

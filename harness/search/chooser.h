@@ -1,0 +1,57 @@
+// Makes the choices that are not about who runs next.
+#pragma once
+
+#include "search/knowledge.h"
+#include "search/random.h"
+
+namespace rankle::search {
+
+// A fault, an early timeout or a spurious wake-up is offered many times in a schedule. A coin at each offer would put
+// nearly all of them at the start, so the moment is drawn from the number of offers in earlier schedules.
+class Chooser {
+ public:
+  void begin() {
+    for (Offers& offers : offers_) offers = {};
+  }
+
+  uint32_t choose(trace::ChoiceKind kind, uint32_t alternatives, const Measures& known, Random& random) {
+    using trace::ChoiceKind;
+    if (kind == ChoiceKind::kWaiter || kind == ChoiceKind::kToolSpeed || kind == ChoiceKind::kGpuRule) {
+      return random.below(alternatives);
+    }
+    Offers& offers = offers_[static_cast<uint32_t>(kind)];
+    if (offers.next == 0) {
+      const bool injected = kind == ChoiceKind::kKill || kind == ChoiceKind::kGpuFault;
+      offers.next = offers.count + draw_wait(known.asked[static_cast<uint32_t>(kind)], injected ? 8 : 3, random);
+    }
+    if (++offers.count != offers.next || alternatives < 2) return 0;
+    offers.next = 0;
+    offers.taken = true;
+    return 1 + random.below(alternatives - 1);
+  }
+
+  // Only a schedule that declined all offers shows how many there can be.
+  void end(Measures& seen) const {
+    for (uint32_t kind = 0; kind < kChoiceKinds; ++kind) {
+      if (offers_[kind].count > 0 && !offers_[kind].taken) seen.asked[kind].add(offers_[kind].count);
+    }
+  }
+
+ private:
+  struct Offers {
+    uint64_t count;
+    uint64_t next;  // The one to take; 0 until it is drawn.
+    bool taken;
+  };
+
+  static uint64_t draw_wait(const Measure& asked, uint32_t never_one_in, Random& random) {
+    if (asked.samples == 0 || random.one_in(never_one_in)) return UINT64_MAX / 2;
+    // The longest schedule may be far from the usual one, as when it polled.
+    const uint64_t span = random.one_in(2) ? asked.most : std::min<uint64_t>(asked.most, 2 * asked.mean_or(1));
+    return 1 + random.next() % span;
+  }
+
+  Offers offers_[kChoiceKinds];
+};
+
+}  // namespace rankle::search
