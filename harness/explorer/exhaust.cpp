@@ -6,6 +6,7 @@
 
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "explorer/exhaust_races.h"
 
@@ -78,7 +79,8 @@ class Walk {
   Exhaustion run(const std::function<bool(const Run&)>& on_run) {
     bool stopped = false;
     do {
-      if (stopped || runner_.must_stop()) return conclude("Exhaustive search stopped before it had seen all schedules.");
+      if (stopped || runner_.must_stop())
+        return conclude("Exhaustive search stopped before it had seen all schedules.");
       write_plan();
       const Run run = runner_.run(world::Mode::kSearch, {}, false);
       const bool ended = run.ending == Ending::kPass || run.ending == Ending::kBehindFault;
@@ -158,7 +160,8 @@ class Walk {
     const Move& move = log_.moves[index];
     const uint64_t state = trace::mix(races.states[index - 1], move.rival == kNone ? 0 : log_.moves[index - 1].lineage);
     const auto [fewest, is_new] = fewest_preemptions_.try_emplace(state, preemptions_so_far());
-    return is_new || std::exchange(fewest->second, std::min(fewest->second, preemptions_so_far())) > preemptions_so_far();
+    return is_new ||
+           std::exchange(fewest->second, std::min(fewest->second, preemptions_so_far())) > preemptions_so_far();
   }
 
   void add_node(uint32_t index, uint32_t branch) {
@@ -234,7 +237,8 @@ class Walk {
     const world::Settings& settings = runner_.world().settings;
     if (settings.spurious_wakeups) notes.emplace_back("Each thread wakes spuriously at most once.");
     if (settings.early_timeouts) {
-      notes.emplace_back("Each thread has at most one early timeout, which races only with steps on what it waits for.");
+      notes.emplace_back(
+          "Each thread has at most one early timeout, which races only with steps on what it waits for.");
     }
     return result;
   }

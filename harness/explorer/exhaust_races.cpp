@@ -50,11 +50,17 @@ class RaceFinder {
     uint32_t last_write = kNone;  // An index into `uses`.
   };
 
-  bool precedes(uint32_t move, const Clock& clock) const { return move < floor_ || clock[log_.moves[move].actor] > move; }
+  bool precedes(uint32_t move, const Clock& clock) const {
+    return move < floor_ || clock[log_.moves[move].actor] > move;
+  }
 
   void add(const Move& move) {
     const auto index = static_cast<uint32_t>(clocks_.size());
     const auto touches = move.touches.of(log_.touches);
+    for (const trace::ObjectId object : move.followed.of(log_.followed)) {
+      const History& history = histories_[object];
+      if (history.last_write != kNone) join(pasts_[move.actor], clocks_[history.uses[history.last_write].move]);
+    }
     Clock clock = order(move.actor, touches, move.blocked_by);
     clock[move.actor] = index + 1;
     pasts_[move.actor] = clock;

@@ -26,7 +26,8 @@ Turns gather(std::span<const Turn> turns, bool by_last) {
   Turns gathered;
   for (size_t index = 0; index < turns.size(); ++index) {
     const Turn& turn = turns[by_last ? turns.size() - 1 - index : index];
-    const auto own = std::find_if(gathered.begin(), gathered.end(), [&](const Turn& t) { return t.actor == turn.actor; });
+    const auto own =
+        std::find_if(gathered.begin(), gathered.end(), [&](const Turn& t) { return t.actor == turn.actor; });
     if (own == gathered.end()) {
       gathered.push_back(turn);
     } else {

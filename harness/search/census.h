@@ -32,7 +32,8 @@ class Census {
 
   void thin_out() {
     ++zeros_;
-    const uint64_t* kept = std::remove_if(sample_.begin(), sample_.end(), [&](uint64_t old) { return !is_sampled(old); });
+    const uint64_t* kept =
+        std::remove_if(sample_.begin(), sample_.end(), [&](uint64_t old) { return !is_sampled(old); });
     sample_.resize(kept - sample_.begin());
     members_.clear();
     for (const uint64_t hash : sample_) members_.add(hash);

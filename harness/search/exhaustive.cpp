@@ -1,5 +1,7 @@
 #include "search/exhaustive.h"
 
+#include <utility>
+
 #include "search/interleaving.h"
 
 namespace rankle::search {
@@ -33,6 +35,7 @@ void Exhaustive::Log::clear() {
   moves.clear();
   actors.clear();
   touches.clear();
+  followed.clear();
   values.clear();
   gated.clear();
 }
@@ -105,6 +108,7 @@ void Exhaustive::open_move(const Scene& scene, ActorId actor) {
   }
   move.enabled.end = move.woken.begin = log.actors.size();
   move.touches.begin = log.touches.size();
+  move.followed.begin = log.followed.size();
   move.values.begin = log.values.size();
   append(log.moves, move);
   open_ = true;
@@ -116,6 +120,7 @@ void Exhaustive::close_move(const Scene& scene) {
   const Contender& mover = scene.actors[move.actor];
   if (standings_[move.actor].pending && borders_unseen_sharing(mover.op)) add(memory_of(mover.process));
   move.woken.end = log.actors.size();
+  move.followed.end = log.followed.size();
   move.values.end = log.values.size();
   move.silent = log.touches.size() == move.touches.begin && move.woken.begin == move.woken.end &&
                 move.values.begin == move.values.end && !move.cuts_off;
@@ -128,7 +133,8 @@ void Exhaustive::close_move(const Scene& scene) {
     const Contender& contender = scene.actors[actor];
     const bool gated = (scene.is_runnable(actor) || contender.at_gate) && !scene.can_run(actor);
     if (!std::exchange(standings_[actor].gated, gated) && gated) {
-      append(log.gated, Gated{actor, contender.op.blocked_by, touch_of(scene, contender.op.object, contender.op.access)});
+      append(log.gated,
+             Gated{actor, contender.op.blocked_by, touch_of(scene, contender.op.object, contender.op.access)});
     }
   }
   move.gated.end = log.gated.size();
@@ -154,6 +160,10 @@ void Exhaustive::add(const Touch& touch) {
                                       [&](const Touch& other) { return other.object == touch.object; });
   if (earlier == log.touches.end()) return append(log.touches, touch);
   earlier->writes |= touch.writes;
+}
+
+void Exhaustive::on_follow(ObjectId object) {
+  if (open_) append(log.followed, object);
 }
 
 void Exhaustive::on_idle(const Scene& scene) {

@@ -45,7 +45,7 @@ struct Gated {
 
 struct Move {
   ActorId actor;
-  ActorId rival;       // Whom any other actor would preempt here, or kNone.
+  ActorId rival;  // Whom any other actor would preempt here, or kNone.
   uint64_t lineage;
   trace::OpKind kind;
   uint8_t blocked_by;  // Applies to the first touch.
@@ -55,6 +55,7 @@ struct Move {
   bool silent;         // No other actor can tell whether it has been made.
   Range enabled;       // In Log::actors: who could have moved.
   Range woken;         // In Log::actors: whom it woke or created.
+  Range followed;
   Range touches;
   Range values;
   Range gated;  // Whom it left newly gated.
@@ -84,6 +85,7 @@ class Exhaustive {
     FixedVector<Move, kMaxMoves> moves;
     FixedVector<ActorId, kMaxItems> actors;
     FixedVector<Touch, kMaxItems> touches;
+    FixedVector<ObjectId, kMaxItems> followed;
     FixedVector<Value, kMaxItems> values;
     FixedVector<Gated, kMaxItems> gated;
 
@@ -100,6 +102,7 @@ class Exhaustive {
   ActorId pick(const Scene& scene);
   void on_step(const Scene& scene, ActorId actor);
   void on_touch(const Scene& scene, ObjectId object, trace::Access access);
+  void on_follow(ObjectId object);
   void on_idle(const Scene& scene);
   void on_process_end(trace::ProcessId process, bool cuts_off);
   uint32_t choose(const Scene& scene, trace::ChoiceKind kind, uint32_t alternatives);

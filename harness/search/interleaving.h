@@ -19,6 +19,7 @@ class Interleaving {
  public:
   void begin(ActorId current) {
     actor_ = current;
+    written_ = kNone;
     sum_ = 0;
     unseen_ = {};
     pasts_.clear();
@@ -28,12 +29,17 @@ class Interleaving {
   void on_step(const Scene& scene, ActorId actor) {
     const Contender& contender = scene.actors[actor];
     actor_ = actor;
+    written_ = kNone;
     pasts_[actor] += contender.lineage | 1;
     if (contender.op.object != kNone) on_touch(contender.op.object, contender.op.access);
     if (borders_unseen_sharing(contender.op)) record(unseen_, trace::Access::kWrite);
   }
 
-  void on_touch(ObjectId object, trace::Access access) { record(objects_[object], access); }
+  void on_touch(ObjectId object, trace::Access access) {
+    if (object == written_) return;
+    if (access == trace::Access::kWrite) written_ = object;
+    record(objects_[object], access);
+  }
 
   void on_choice(uint32_t value) {
     if (value != 0) sum_ += pasts_[actor_] = trace::mix(pasts_[actor_], value);
@@ -60,6 +66,7 @@ class Interleaving {
 
   uint64_t sum_;
   ActorId actor_;
+  ObjectId written_;  // Last, by the step in progress. A lock is told of twice, as announced and as taken.
   History unseen_;
   Slate<uint64_t, kMaxActors> pasts_;
   Slate<History, kMaxObjects> objects_;

@@ -128,7 +128,9 @@ class Knowledge {
   FixedVector<Link, 8192> untried_links;
 
   const Point& point(uint32_t number) const { return points[number - 1]; }
-  uint64_t id_of(Link link) const { return link_id(link.writer == 0 ? 0 : point(link.writer).id, point(link.reader).id); }
+  uint64_t id_of(Link link) const {
+    return link_id(link.writer == 0 ? 0 : point(link.writer).id, point(link.reader).id);
+  }
 
   // Takes in a round, and empties the tidings. The result does not depend on which worker ran which schedule.
   void absorb(std::span<Tidings* const> workers);

@@ -6,9 +6,9 @@
 namespace rankle::search {
 
 constexpr Strategy kRota[] = {
-    Strategy::kPos,   Strategy::kOvertake,  Strategy::kReadsFrom, Strategy::kPause,
-    Strategy::kSurw,  Strategy::kReadsFrom, Strategy::kPause,     Strategy::kPct,
-    Strategy::kRandom, Strategy::kReadsFrom, Strategy::kPause,    Strategy::kOvertake,
+    Strategy::kPos,    Strategy::kOvertake,  Strategy::kReadsFrom, Strategy::kPause,
+    Strategy::kSurw,   Strategy::kReadsFrom, Strategy::kPause,     Strategy::kPct,
+    Strategy::kRandom, Strategy::kReadsFrom, Strategy::kPause,     Strategy::kOvertake,
 };
 
 // The strategy of schedule `index`, counted from 1.

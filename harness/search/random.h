@@ -35,7 +35,8 @@ class Random {
 
   template <class T>
   void shuffle(std::span<T> items) {
-    for (auto left = static_cast<uint32_t>(items.size()); left > 1; --left) std::swap(items[left - 1], items[below(left)]);
+    for (auto left = static_cast<uint32_t>(items.size()); left > 1; --left)
+      std::swap(items[left - 1], items[below(left)]);
   }
 
  private:

@@ -1,6 +1,6 @@
-// `reads-from`: greybox fuzzing over which write each step sees (after Wolff, Shi, Duck, Mathur and Roychoudhury, ASPLOS
-// 2024). A schedule aims at a link that no schedule has shown yet, or at a few random ones. It holds the reader back
-// until the write has happened, and then holds back other writes until the reader has come. A schedule that showed
+// `reads-from`: greybox fuzzing over which write each step sees (after Wolff, Shi, Duck, Mathur and Roychoudhury,
+// ASPLOS 2024). A schedule aims at a link that no schedule has shown yet, or at a few random ones. It holds the reader
+// back until the write has happened, and then holds back other writes until the reader has come. A schedule that showed
 // something new leaves a trail, from whose end later ones go on.
 #pragma once
 
@@ -22,8 +22,8 @@ class ReadsFrom : public RankingStrategy {
     uint64_t object;
     uint64_t writer;  // 0: the first value.
     uint64_t reader;
-    bool written;     // The object holds what the reader should see.
-    ActorId author;   // Who wrote that.
+    bool written;    // The object holds what the reader should see.
+    ActorId author;  // Who wrote that.
     uint32_t changes;
   };
 

@@ -19,7 +19,7 @@ struct Contender {
   uint64_t lineage = 0;   // Names the actor across schedules: a hash of its creator's and its place among the siblings.
   uint32_t slot = kNone;  // Its place in Scene::runnable.
   trace::ProcessId process = 0;
-  bool at_gate = false;   // It was picked while its lock was taken, and left Scene::runnable until a release.
+  bool at_gate = false;  // It was picked while its lock was taken, and left Scene::runnable until a release.
 };
 
 struct Gate {

@@ -152,6 +152,10 @@ void Searcher::on_touch(const Scene& scene, ObjectId object, trace::Access acces
   if (bench_.studied) bench_.study.on_touch(object, access);
 }
 
+void Searcher::on_follow(const Scene&, ObjectId object) {
+  if (strategy_ == Strategy::kExhaustive) exhaustive_.on_follow(object);
+}
+
 void Searcher::on_idle(const Scene& scene) {
   if (strategy_ == Strategy::kExhaustive) exhaustive_.on_idle(scene);
 }

@@ -37,6 +37,8 @@ class Searcher {
   void on_step(const Scene& scene, ActorId actor);
   // The step in progress turns out to touch one more object. A lock is told before it changes.
   void on_touch(const Scene& scene, ObjectId object, trace::Access access);
+  // The step in progress could not have been taken before the object's last write. That orders the two without a race.
+  void on_follow(const Scene& scene, ObjectId object);
   // Nothing can run, so time is about to pass.
   void on_idle(const Scene& scene);
   // The step in progress ends a process. `cuts_off`: actors other than the current one end with it.

@@ -1,5 +1,7 @@
 #include "search/study.h"
 
+#include <utility>
+
 namespace rankle::search {
 
 using trace::OpKind;
@@ -22,8 +24,8 @@ void Study::on_step(const Scene& scene, ActorId actor, uint64_t point) {
   in_event_ = point != 0 && op.kind != OpKind::kProceed && op.kind != OpKind::kJoin && !events_.full();
   if (in_event_) {
     const bool life_event = is_life_event(op.kind);
-    events_.push_back({point, actor, life_event ? kNone : op.object, trail_.size(), op.access == trace::Access::kWrite, true,
-                       scene.runnable.size() > 1, life_event});
+    events_.push_back({point, actor, life_event ? kNone : op.object, trail_.size(), op.access == trace::Access::kWrite,
+                       true, scene.runnable.size() > 1, life_event});
     in_event_ = !life_event;
   }
   extend_trail(actor);
@@ -113,7 +115,8 @@ void Study::examine(const Scene& scene, const Knowledge& knowledge, uint32_t ind
   }
 }
 
-void Study::tell_point(const Scene& scene, const Knowledge& knowledge, const Event& event, uint64_t object, bool opens) {
+void Study::tell_point(const Scene& scene, const Knowledge& knowledge, const Event& event, uint64_t object,
+                       bool opens) {
   if (!event.rivalled) return;
   const uint64_t visitor = scene.actors[event.actor].lineage;
   const uint32_t number = knowledge.point_numbers.get(event.point);
@@ -138,7 +141,8 @@ void Study::tell_uses(const Scene& scene, const Knowledge& knowledge) {
     for (const uint64_t object : {scene.objects[event.object].key, uint64_t{0}}) {
       const uint64_t id = use_id(scene.actors[event.actor].lineage, object);
       const uint32_t count = std::exchange(uses_[id], 0);
-      if (count > std::max(knowledge.uses.get(id), 1U)) tell({.kind = Sighting::Kind::kUses, .number = count, .id = id});
+      if (count > std::max(knowledge.uses.get(id), 1U))
+        tell({.kind = Sighting::Kind::kUses, .number = count, .id = id});
     }
   }
 }

@@ -1,6 +1,6 @@
-// `surw`: selective uniform random walk (Zhao, Wolff, Mathur and Roychoudhury, ASPLOS 2025). It selects the steps on one
-// contested object, or on all of them, and samples their interleavings uniformly: an actor is picked in proportion to
-// how many such steps earlier schedules say that it has left. All other steps go first, in random order.
+// `surw`: selective uniform random walk (Zhao, Wolff, Mathur and Roychoudhury, ASPLOS 2025). It selects the steps on
+// one contested object, or on all of them, and samples their interleavings uniformly: an actor is picked in proportion
+// to how many such steps earlier schedules say that it has left. All other steps go first, in random order.
 //
 // The weighted pick is a race of exponential clocks, each with its actor's weight as its rate.
 #pragma once
@@ -24,7 +24,8 @@ class Surw : public RankingStrategy {
       walker.due = 0;
       return bench.ranking.set(actor, bench.random.next() % (kFirstTime - 1) + 1);
     }
-    if (walker.left == 0) walker.left = std::max(bench.knowledge->uses.get(use_id(scene.actors[actor].lineage, selected_)), 1U);
+    if (walker.left == 0)
+      walker.left = std::max(bench.knowledge->uses.get(use_id(scene.actors[actor].lineage, selected_)), 1U);
     walker.due = now_ + bench.random.exponential() / walker.left;
     if (walker.left > 1) --walker.left;
     bench.ranking.set(actor, walker.due);
