@@ -98,7 +98,8 @@ class RaceFinder {
     if (blocked_by != 0) race_for_lock(actor, touches[0], blocked_by, clock);
     for (const uint32_t conflict : std::span(conflicts_).subspan(on_gate)) {
       const auto lies_between = [&](uint32_t other) { return other != conflict && precedes(conflict, clocks_[other]); };
-      if (!precedes(conflict, past) && std::none_of(conflicts_.begin(), conflicts_.end(), lies_between)) {
+      const bool by_lock = std::count(conflicts_.begin(), conflicts_.begin() + on_gate, conflict) > 0;
+      if (!by_lock && !precedes(conflict, past) && std::none_of(conflicts_.begin(), conflicts_.end(), lies_between)) {
         reverse(conflict, actor, clock);
       }
     }

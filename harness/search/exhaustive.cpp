@@ -52,7 +52,7 @@ void Exhaustive::append(List& list, const Item& item) {
 void Exhaustive::begin(const Scene& scene) {
   log.clear();
   standings_.clear();
-  picked_ = idled_ = false;
+  picked_ = idled_ = ended_process_ = false;
   for (ActorId actor = 0; actor < scene.actors.size(); ++actor) {
     standings_[actor].pending = scene.is_runnable(actor) || scene.actors[actor].at_gate;
   }
@@ -111,6 +111,7 @@ void Exhaustive::open_move(const Scene& scene, ActorId actor) {
   move.followed.begin = log.followed.size();
   move.values.begin = log.values.size();
   append(log.moves, move);
+  ended_process_ = false;
   open_ = true;
 }
 
@@ -173,6 +174,7 @@ void Exhaustive::on_idle(const Scene& scene) {
 
 void Exhaustive::on_process_end(trace::ProcessId process, bool cuts_off) {
   add(life_of(process, true));
+  ended_process_ = true;
   if (open_) log.moves.back().cuts_off |= cuts_off;
 }
 
@@ -195,8 +197,9 @@ uint32_t Exhaustive::choose(const Scene& scene, ChoiceKind kind, uint32_t altern
 void Exhaustive::end(const Scene& scene) {
   if (open_) {
     Move& move = log.moves.back();
-    move.cuts_off |= std::any_of(scene.runnable.begin(), scene.runnable.end(),
-                                 [&](ActorId actor) { return actor != move.actor && scene.can_run(actor); });
+    move.cuts_off |= !ended_process_ || std::any_of(scene.runnable.begin(), scene.runnable.end(), [&](ActorId actor) {
+      return actor != move.actor && scene.can_run(actor);
+    });
   }
   close_move(scene);
   log.ended = true;

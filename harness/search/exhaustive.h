@@ -51,7 +51,7 @@ struct Move {
   uint8_t blocked_by;  // Applies to the first touch.
   bool after_idle;     // Time passed before it, so it comes after all earlier moves in any order of those.
   bool forced;         // The world made it without a pick.
-  bool cuts_off;       // It ended other actors, or the schedule while others could run.
+  bool cuts_off;       // It ended other actors, or ended the schedule before its time.
   bool silent;         // No other actor can tell whether it has been made.
   Range enabled;       // In Log::actors: who could have moved.
   Range woken;         // In Log::actors: whom it woke or created.
@@ -127,6 +127,7 @@ class Exhaustive {
   bool open_;
   bool picked_;
   bool idled_;
+  bool ended_process_;  // In the open move.
   Slate<Standing, kMaxActors> standings_;
 };
 

@@ -76,12 +76,12 @@ TEST(Exhaust, OrdersStepsAroundSwitchPointsThatNameNoObject) {
 }
 
 TEST(Exhaust, IsCompleteOnlyIfNothingIsLeft) {
-  for (const uint64_t allowed : {1, 5, 6}) {
+  for (const uint64_t allowed : {1, 5, 7}) {
     Machine machine(threads({kSection, kSection, kSection}));
     uint64_t runs = 0;
     const auto result =
         explorer::exhaust(machine, std::nullopt, [&](const explorer::Run&) { return ++runs < allowed; });
-    EXPECT_EQ(result.complete, allowed == 6);
+    EXPECT_EQ(result.complete, allowed > 6);
     EXPECT_FALSE(result.assumptions.empty());
   }
 }
