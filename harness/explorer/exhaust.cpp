@@ -158,7 +158,7 @@ class Walk {
   bool is_worth_a_visit(uint32_t index, const Races& races) {
     if (index == 0) return true;
     const Move& move = log_.moves[index];
-    const uint64_t state = trace::mix(races.states[index - 1], move.rival == kNone ? 0 : log_.moves[index - 1].lineage);
+    const uint64_t state = races.states[index - 1] + (move.rival == kNone ? 0 : log_.moves[index - 1].lineage | 1);
     const auto [fewest, is_new] = fewest_preemptions_.try_emplace(state, preemptions_so_far());
     return is_new ||
            std::exchange(fewest->second, std::min(fewest->second, preemptions_so_far())) > preemptions_so_far();

@@ -61,7 +61,11 @@ void Exhaustive::begin(const Scene& scene) {
 }
 
 void Exhaustive::on_ready(const Scene& scene, ActorId actor) {
-  if (!std::exchange(standings_[actor].pending, true) && open_ && actor != scene.current) append(log.actors, actor);
+  if (std::exchange(standings_[actor].pending, true) || !open_ || actor == scene.current) return;
+  // A wake that only reads the queue is a hint to look again, as for descriptors. What the waiter then finds orders it.
+  const trace::Op& op = scene.actors[actor].op;
+  const Touch* queue = op.kind == OpKind::kResume ? find_touch(op.object) : nullptr;
+  if (queue == nullptr || queue->writes) append(log.actors, actor);
 }
 
 ActorId Exhaustive::pick(const Scene& scene) {
@@ -154,12 +158,17 @@ void Exhaustive::wake_sleepers(const Move& move) {
 
 void Exhaustive::on_touch(const Scene& scene, ObjectId object, Access access) { add(touch_of(scene, object, access)); }
 
+Touch* Exhaustive::find_touch(ObjectId object) {
+  Touch* found = std::find_if(log.touches.begin() + log.moves.back().touches.begin, log.touches.end(),
+                              [&](const Touch& touch) { return touch.object == object; });
+  return found == log.touches.end() ? nullptr : found;
+}
+
 void Exhaustive::add(const Touch& touch) {
   if (!open_) return;
   // The first touch of an object has the lock's state before the move.
-  Touch* const earlier = std::find_if(log.touches.begin() + log.moves.back().touches.begin, log.touches.end(),
-                                      [&](const Touch& other) { return other.object == touch.object; });
-  if (earlier == log.touches.end()) return append(log.touches, touch);
+  Touch* earlier = find_touch(touch.object);
+  if (earlier == nullptr) return append(log.touches, touch);
   earlier->writes |= touch.writes;
 }
 

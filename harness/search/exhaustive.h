@@ -120,6 +120,7 @@ class Exhaustive {
   void open_move(const Scene& scene, ActorId actor);
   void close_move(const Scene& scene);
   void wake_sleepers(const Move& move);
+  Touch* find_touch(ObjectId object);  // Of the open move.
   void add(const Touch& touch);
   template <class List, class Item>
   void append(List& list, const Item& item);

@@ -119,7 +119,7 @@ class Machine::State {
         if (other != actor && world.scene.can_run(other)) forks.back().others.push_back(other);
       }
     }
-    const bool plain = me().next < 0 || std::exchange(me().waiting, false);
+    const bool plain = me().next < 0 || (std::exchange(me().waiting, false) && body()[me().next].what != Do::kAwait);
     steps.push_back(plain ? Instruction{Do::kProceed} : body()[me().next]);
     note_choices([&] { execute(steps.back()); });
     if (!world.over() && world.me().state == world::ActorState::kReady) announce_next();
@@ -168,6 +168,8 @@ class Machine::State {
       case Do::kWait:
       case Do::kWakeOne:
       case Do::kWakeAll:
+      case Do::kAwait:
+      case Do::kPost:
         return {.kind = OpKind::kAtomic, .object = variable(next.a)};
       case Do::kLock:
         return {.kind = OpKind::kLock, .blocked_by = kAny, .object = lock(next.a)};
@@ -177,7 +179,7 @@ class Machine::State {
       case Do::kTryLock:
         return {.kind = OpKind::kTryLock, .object = lock(next.a)};
       case Do::kUnlock:
-        return {.kind = OpKind::kUnlock, .minor = true, .object = lock(next.a)};
+        return {OpKind::kUnlock, Access::kRead, 0, true, lock(next.a)};
       case Do::kJoin:
         if (next.a >= std::ssize(me().children)) return {.minor = true};
         return {OpKind::kJoin, Access::kRead, kAny, false, world.actors[me().children[next.a]].life};
@@ -237,6 +239,14 @@ class Machine::State {
       case Do::kWakeAll:
         variables_[a] += b;
         world.wake_all(variable(a));
+        return;
+      case Do::kAwait:
+        world.touch(variable(a), Access::kRead);
+        if (variables_[a] == b) block(world.state.io, trace::kForever);
+        return;
+      case Do::kPost:
+        variables_[a] += b;
+        world.wake_all(world.state.io);
         return;
       case Do::kSleep:
         return block(kNone, world.state.now + a * trace::kMillisecond);

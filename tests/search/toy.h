@@ -22,6 +22,8 @@ enum class Do : uint8_t {
   kWait,     // If variable a is b, until woken.
   kWakeOne,  // Adds b to variable a first, like the next.
   kWakeAll,
+  kAwait,   // While variable a is b, as for a descriptor: every kPost wakes it.
+  kPost,    // Adds b to variable a.
   kSleep,   // For a milliseconds.
   kSpawn,   // Body a.
   kJoin,    // The thread's child number a.

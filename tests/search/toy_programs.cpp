@@ -3,6 +3,8 @@
 namespace rankle::toy {
 namespace {
 
+constexpr uint32_t kFragmentKinds = 17;
+
 void add_fragment(Body& body, search::Random& random, uint32_t mix_of_kinds) {
   const auto small = [&](uint32_t bound) { return static_cast<int>(random.below(bound)); };
   const int name = small(2);
@@ -12,9 +14,9 @@ void add_fragment(Body& body, search::Random& random, uint32_t mix_of_kinds) {
     return {what, small(2), what == Do::kCopy ? small(3) : 1 + small(3)};
   };
   // Each program keeps to a few kinds of fragment, so that those meet each other.
-  uint32_t kind = random.below(16);
-  while ((mix_of_kinds >> kind & 1) == 0) kind = random.below(16);
-  const Body fragments[] = {
+  uint32_t kind = random.below(kFragmentKinds);
+  while ((mix_of_kinds >> kind & 1) == 0) kind = random.below(kFragmentKinds);
+  const Body fragments[kFragmentKinds] = {
       {access()},
       {access(), {Do::kSkipIf, small(2), 1}, access()},
       {{Do::kLock, name}, access(), {Do::kUnlock, name}},
@@ -31,6 +33,7 @@ void add_fragment(Body& body, search::Random& random, uint32_t mix_of_kinds) {
       {access(), {Do::kFailIf, 1 + small(2)}},
       {access(), {Do::kQuiet}, random.one_in(2) ? access() : Instruction{Do::kLock, name}, {Do::kUnlock, name}},
       {{Do::kLock, name}, access()},
+      random.one_in(2) ? Body{{Do::kAwait, 4 + name, 0}, access()} : Body{access(), {Do::kPost, 4 + small(2), 1}},
   };
   body.insert(body.end(), fragments[kind].begin(), fragments[kind].end());
 }
@@ -55,7 +58,7 @@ Program threads(const std::vector<Body>& bodies, const Body& last) {
 Program random_program(uint64_t seed) {
   search::Random random(seed);
   uint32_t kinds = 0;
-  for (int n = 0; n < 4; ++n) kinds |= 1U << random.below(16);
+  for (int n = 0; n < 4; ++n) kinds |= 1U << random.below(kFragmentKinds);
   const uint32_t count = 2 + random.below(3);
   Program program{std::vector<Body>(count), 1 + random.below(count)};
   for (uint32_t fragment = 0, fragments = count + random.below(6 - count); fragment < fragments; ++fragment) {
