@@ -4,5 +4,5 @@ add_executable(corpus ${sources})
 target_include_directories(corpus PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(corpus PRIVATE Threads::Threads)
 target_compile_options(corpus PRIVATE -O1)
-set_target_properties(corpus PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/scenarios UNITY_BUILD ON
+set_target_properties(corpus PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} UNITY_BUILD ON
                       UNITY_BUILD_BATCH_SIZE 0)
