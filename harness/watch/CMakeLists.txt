@@ -1,0 +1,5 @@
+rankle_sources(sources .)
+add_library(rankle_watch_analysis STATIC ${sources})
+target_link_libraries(rankle_watch_analysis PUBLIC rankle_reports PRIVATE nlohmann_json::nlohmann_json)
+target_compile_options(rankle_watch_analysis PRIVATE -O1 -g0)
+rankle_unit_tests(watch_test rankle_watch_analysis)
