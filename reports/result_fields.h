@@ -53,7 +53,8 @@ void for_each_field(Self& self, Visit&& visit) {
     RANKLE_FIELD(verdict), RANKLE_FIELD(name), RANKLE_FIELD(command), RANKLE_FIELD(reason), RANKLE_FIELD(exhaustive);
     RANKLE_FIELD(interrupted), RANKLE_FIELD(watched), RANKLE_FIELD(schedules), RANKLE_FIELD(steps);
     RANKLE_FIELD(seconds), RANKLE_FIELD(distinct), RANKLE_FIELD(still_growing), RANKLE_FIELD(behind_fault);
-    RANKLE_FIELD(expectation), RANKLE_FIELD(notes), RANKLE_FIELD(findings), RANKLE_FIELD(short_stalls);
+    RANKLE_FIELD(session), RANKLE_FIELD(expectation), RANKLE_FIELD(notes), RANKLE_FIELD(findings),
+        RANKLE_FIELD(short_stalls);
   }
 }
 

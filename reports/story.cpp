@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "reports/reports.h"
 #include "reports/words.h"
@@ -50,8 +51,9 @@ Section evidence_section(const Finding& finding) {
   return section;
 }
 
-std::string wait_text(const Finding& finding, const trace::Wait& wait) {
-  std::string text = actor_name(finding, wait.actor) + (wait.polling ? " polls" : " waits");
+// `actors` all wait as `wait` does.
+std::string wait_text(const Finding& finding, const trace::Wait& wait, const std::vector<trace::ActorId>& actors) {
+  std::string text = actor_list(finding, actors) + (wait.polling ? " poll" : " wait") + (actors.size() == 1 ? "s" : "");
   if (!wait.call.empty()) text += " in " + wait.call;
   if (!wait.object.empty()) text += " for " + wait.object;
   const std::string blockers = actor_list(finding, wait.blockers);
@@ -60,17 +62,30 @@ std::string wait_text(const Finding& finding, const trace::Wait& wait) {
 }
 
 Section waits_section(const Finding& finding) {
-  Section section{"Who waits for whom", Topic::kWaits};
+  std::vector<std::pair<const trace::Wait*, std::vector<trace::ActorId>>> groups;
+  size_t left_out = 0;
+  const auto key = [](const trace::Wait& wait) {
+    return std::tie(wait.stack, wait.call, wait.object, wait.blockers, wait.polling, wait.in_cycle);
+  };
   for (const bool in_cycle : {true, false}) {
     for (const trace::Wait& wait : finding.waits) {
-      if (wait.in_cycle != in_cycle || section.items.size() == kMostWaits) continue;
-      section.items.push_back({wait_text(finding, wait), &stack_of(finding, wait.stack)});
+      if (wait.in_cycle != in_cycle) continue;
+      const auto alike =
+          std::find_if(groups.begin(), groups.end(), [&](auto& group) { return key(*group.first) == key(wait); });
+      if (alike != groups.end()) {
+        alike->second.push_back(wait.actor);
+      } else if (groups.size() < kMostWaits) {
+        groups.push_back({&wait, {wait.actor}});
+      } else {
+        ++left_out;
+      }
     }
   }
-  if (finding.waits.size() > kMostWaits) {
-    section.items.push_back(
-        {fmt::format("result.json has {}.", count_of(finding.waits.size() - kMostWaits, "more wait"))});
+  Section section{"Who waits for whom", Topic::kWaits};
+  for (const auto& [wait, actors] : groups) {
+    section.items.push_back({wait_text(finding, *wait, actors), &stack_of(finding, wait->stack)});
   }
+  if (left_out > 0) section.items.push_back({fmt::format("result.json has {}.", count_of(left_out, "more wait"))});
   return section;
 }
 

@@ -153,6 +153,7 @@ struct Result {
   std::optional<Expectation> expectation;
   std::string subfolder;  // Where its files are, below the folder of a gate. Not stored.
   bool watched = false;   // From a real job: there are no schedules, and times are wall-clock.
+  int64_t session = 0;    // When that job was started, which tells it from others in its folder.
 };
 
 inline bool succeeded(const Result& result) {

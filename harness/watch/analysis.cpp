@@ -31,11 +31,16 @@ std::vector<int32_t> ranks_without_file(const Communicator& communicator) {
 class Analysis {
  public:
   Analysis(const Job& job, const Resolver& resolve, Time patience)
-      : job_(job), matching_(job), delays_(explain_waits(job, matching_)), builder_(matching_, resolve), patience_(patience) {}
+      : job_(job),
+        matching_(job),
+        delays_(explain_waits(job, matching_)),
+        builder_(matching_, resolve),
+        patience_(patience) {}
 
   trace::Result run() {
     result_.watched = true;
     result_.notes = job_.notes;
+    for (const Process& process : job_.processes) result_.session = std::max(result_.session, process.session);
     note_missing_files();
     note_processes();
     const bool found = find_cause();
@@ -98,8 +103,8 @@ class Analysis {
     const Operation& operation = *node.first.operation;
     builder_.finding().kind = FindingKind::kCollectiveMismatch;
     builder_.finding().summary =
-        fmt::format("{} issued {} as operation {} of {}, but {} issued {}", rank_list(sides.front().second), sides.front().first,
-                    operation.role == Role::kCollective ? operation.sequence : operation.number,
+        fmt::format("{} issued {} as operation {} of {}, but {} issued {}", rank_list(sides.front().second),
+                    sides.front().first, operation.role == Role::kCollective ? operation.sequence : operation.number,
                     node.first.peer->communicator->name, rank_list(sides.back().second), sides.back().first);
   }
 
@@ -124,7 +129,8 @@ class Analysis {
     if (!matching_.node(delay.behind).stuck) {
       const bool complete = ranks_without_file(*delay.behind.peer->communicator).empty();
       builder_.finding().notes.emplace_back(
-          "The watcher does not query the GPU. It names the first operation that the program has not seen finish; a later "
+          "The watcher does not query the GPU. It names the first operation that the program has not seen finish; a "
+          "later "
           "one, a long kernel or a broken network would look the same.");
       return complete ? "; every rank has issued it" : "; every rank with a file has issued it";
     }
@@ -136,7 +142,8 @@ class Analysis {
     const bool same = &matching_.node(cause.part) == &matching_.node(delay.behind);
     const std::string what = same ? "it" : describe(cause.part) + ", which comes first";
     if (cause.part.operation->role == Role::kInit) {
-      return fmt::format("; there is no sign of {} in {}", rank_list(ranks_without_file(*cause.part.peer->communicator)), what);
+      return fmt::format("; there is no sign of {} in {}",
+                         rank_list(ranks_without_file(*cause.part.peer->communicator)), what);
     }
     if (!delay.needless || !same) builder_.add_absent_ranks(cause.part);
     const std::vector<int32_t> absent = builder_.add_rank_table(cause.part);
@@ -147,7 +154,8 @@ class Analysis {
     std::vector<bool> present;
     for (const Process& process : job_.processes) {
       if (process.rank < 0) continue;
-      present.resize(std::max<size_t>({present.size(), static_cast<size_t>(process.world_size), process.rank + size_t{1}}));
+      present.resize(
+          std::max<size_t>({present.size(), static_cast<size_t>(process.world_size), process.rank + size_t{1}}));
       present[process.rank] = true;
     }
     std::vector<int32_t> missing;
@@ -160,7 +168,8 @@ class Analysis {
     for (const auto& entry : matching_.communicators()) {
       const Communicator& communicator = entry.second;
       if (!missing.empty() || std::ssize(communicator.peers) >= communicator.size || ++noted > kMostNotes) continue;
-      result_.notes.push_back(fmt::format("No file has {} of {}.", rank_list(ranks_without_file(communicator)), communicator.name));
+      result_.notes.push_back(
+          fmt::format("No file has {} of {}.", rank_list(ranks_without_file(communicator)), communicator.name));
       incomplete_ = true;
     }
   }
@@ -175,14 +184,18 @@ class Analysis {
     std::vector<int32_t> silent;
     std::vector<int32_t> overflowed;
     for (const Process& process : job_.processes) {
-      if (process.pid != 0 && !process.exited && latest - process.last_seen > kSilence) silent.push_back(std::max(process.rank, 0));
+      if (process.pid != 0 && !process.exited && latest - process.last_seen > kSilence)
+        silent.push_back(std::max(process.rank, 0));
       if (process.overflowed) overflowed.push_back(std::max(process.rank, 0));
     }
     const std::string where = hosts.contains("") || hosts.empty() ? "" : " from " + count_of(hosts.size(), "host");
-    result_.notes.insert(result_.notes.begin(), fmt::format("Read {}{}.", count_of(job_.processes.size(), "file"), where));
-    if (!silent.empty()) result_.notes.push_back("Killed or stopped well before the others: " + rank_list(silent) + ".");
+    result_.notes.insert(result_.notes.begin(),
+                         fmt::format("Read {}{}.", count_of(job_.processes.size(), "file"), where));
+    if (!silent.empty())
+      result_.notes.push_back("Killed or stopped well before the others: " + rank_list(silent) + ".");
     if (!overflowed.empty()) {
-      result_.notes.push_back("Some threads, communicators or transfers did not fit the ring of " + rank_list(overflowed) + ".");
+      result_.notes.push_back("Some threads, communicators or transfers did not fit the ring of " +
+                              rank_list(overflowed) + ".");
     }
   }
 
@@ -193,10 +206,10 @@ class Analysis {
       builder_.add_wait(delay);
       const trace::Finding& finding = builder_.finding();
       const trace::Frame* frame = reports::main_frame(reports::stack_of(finding, finding.waits.back().stack));
-      result_.notes.push_back(fmt::format("{} has waited {} in {}{}, behind {}.", reports::actor_name(finding, finding.waits.back().actor),
-                                          trace::format_duration(delay.lost), delay.wait->call,
-                                          frame ? " (" + reports::frame_text(*frame) + ")" : "",
-                                          delay.behind ? describe(delay.behind) : "no collective"));
+      result_.notes.push_back(fmt::format(
+          "{} has waited {} in {}{}, behind {}.", reports::actor_name(finding, finding.waits.back().actor),
+          trace::format_duration(delay.lost), delay.wait->call, frame ? " (" + reports::frame_text(*frame) + ")" : "",
+          delay.behind ? describe(delay.behind) : "no collective"));
     }
   }
 

@@ -17,7 +17,8 @@ constexpr size_t kProcessesWithSteps = 8;
 constexpr size_t kStepsOfAKind = 32;
 
 const Thread* find_thread(const Process& process, int32_t id) {
-  const auto found = std::find_if(process.threads.begin(), process.threads.end(), [&](auto& one) { return one.id == id; });
+  const auto found =
+      std::find_if(process.threads.begin(), process.threads.end(), [&](auto& one) { return one.id == id; });
   return found == process.threads.end() ? nullptr : &*found;
 }
 
@@ -31,7 +32,8 @@ std::string stream_name(uint32_t stream) {
 std::string describe(Part part) {
   const Operation& operation = *part.operation;
   const std::string& communicator = part.peer->communicator->name;
-  if (operation.role == Role::kInit) return fmt::format("the initialisation of {} ({})", communicator, operation.form->call);
+  if (operation.role == Role::kInit)
+    return fmt::format("the initialisation of {} ({})", communicator, operation.form->call);
   int sends = 0;
   int receives = 0;
   for (const Operation& other : part.peer->member->operations) {
@@ -73,8 +75,9 @@ trace::ActorId FindingBuilder::thread_of(const Delay& delay) {
 
 trace::ActorId FindingBuilder::stream_actor(Part part) {
   const int32_t device = part.peer->member->device;
-  return add_actor(*part.peer->process, (int64_t{device & 0xffff} + 1) << 32 | part.operation->stream,
-                   {fmt::format("{} on GPU {}", stream_name(part.operation->stream), device), true, 0, part.peer->rank});
+  return add_actor(
+      *part.peer->process, (int64_t{device & 0xffff} + 1) << 32 | part.operation->stream,
+      {fmt::format("{} on GPU {}", stream_name(part.operation->stream), device), true, 0, part.peer->rank});
 }
 
 // Python's frames come first: they are the ones that a reader looks for.
@@ -87,7 +90,8 @@ trace::StackId FindingBuilder::add_stack(const Process& process, Place place, in
   for (trace::Frame& frame : process.stack_at(place, resolve_)) stack.push_back(std::move(frame));
   uint64_t hash = 0;
   for (const trace::Frame& frame : stack) {
-    hash = trace::mix(trace::mix(trace::mix(hash, trace::hash_text(frame.function)), trace::hash_text(frame.file)), frame.line);
+    hash = trace::mix(trace::mix(trace::mix(hash, trace::hash_text(frame.function)), trace::hash_text(frame.file)),
+                      frame.line);
   }
   const auto [id, added] = stacks_.try_emplace(hash, finding_.stacks.size());
   if (added) finding_.stacks.push_back(std::move(stack));
@@ -130,13 +134,15 @@ void FindingBuilder::add_stall(const Delay& delay) {
                      .collective_stack = stack_of(delay.behind),
                      .advice = std::string(advice_for(wait.call))};
   // A thousand ranks may wait behind one operation. The longest wait says who was absent.
-  if (detailed_stalls_.size() < kMostDetailedStalls && detailed_stalls_.emplace(wait.call, &matching_.node(delay.behind)).second) {
+  if (detailed_stalls_.size() < kMostDetailedStalls &&
+      detailed_stalls_.emplace(wait.call, &matching_.node(delay.behind)).second) {
     for (const Peer* peer : matching_.absent(delay.behind)) stall.absent.push_back(absent_rank(*peer));
     for (const Part part : matching_.parts(delay.behind)) {
       if (!wait.ended || part.operation->time - wait.since < delay.lost / 2) continue;
-      stall.absent.push_back({part.peer->rank, thread_actor(*part.peer->process, part.operation->thread, part.peer),
-                              "issued it " + trace::format_duration(part.operation->time - wait.since) + " into the wait",
-                              stack_of(part)});
+      stall.absent.push_back(
+          {part.peer->rank, thread_actor(*part.peer->process, part.operation->thread, part.peer),
+           "issued it " + trace::format_duration(part.operation->time - wait.since) + " into the wait",
+           stack_of(part)});
     }
   }
   finding_.stalls.push_back(std::move(stall));
@@ -200,7 +206,8 @@ std::vector<int32_t> FindingBuilder::add_rank_table(Part part) {
   for (const Part one : parts) {
     const bool differs = one.operation->form->signature != usual->operation->form->signature;
     if (differs) odd.push_back(one.peer->rank);
-    finding_.rank_operations.push_back({one.peer->rank, sequence, one.operation->form->text, stack_of(one), differs, name});
+    finding_.rank_operations.push_back(
+        {one.peer->rank, sequence, one.operation->form->text, stack_of(one), differs, name});
     if (differs) thread_actor(*one.peer->process, one.operation->thread, one.peer);
   }
   for (const Peer* peer : matching_.absent(part)) {
@@ -220,16 +227,18 @@ std::vector<int32_t> FindingBuilder::add_rank_table(Part part) {
 
 void FindingBuilder::add_steps() {
   std::vector<trace::Step>& steps = finding_.steps;
-  const auto add = [&](const Process& process, int32_t thread, Time time, Place place, std::string call, std::string object) {
-    steps.push_back({0, thread_actor(process, thread), time, trace::OpKind::kGpuCall, std::move(call), std::move(object), "",
-                     add_stack(process, place)});
+  const auto add = [&](const Process& process, int32_t thread, Time time, Place place, std::string call,
+                       std::string object) {
+    steps.push_back({0, thread_actor(process, thread), time, trace::OpKind::kGpuCall, std::move(call),
+                     std::move(object), "", add_stack(process, place)});
   };
   for (size_t i = 0; i < std::min(processes_.size(), kProcessesWithSteps); ++i) {
     const Process& process = *processes_[i];
     for (size_t index = 0; index < process.members.size(); ++index) {
       const Peer* peer = matching_.peer(process, index);
       const std::vector<Operation>& operations = process.members[index].operations;
-      for (size_t j = operations.size() - std::min(operations.size(), kStepsOfAKind); peer && j < operations.size(); ++j) {
+      for (size_t j = operations.size() - std::min(operations.size(), kStepsOfAKind); peer && j < operations.size();
+           ++j) {
         const Operation& operation = operations[j];
         const std::string stream = operation.stream == 0 ? "" : ", " + stream_name(operation.stream);
         const std::string number = operation.number == 0 ? "" : fmt::format("operation {} of ", operation.number);
@@ -237,7 +246,8 @@ void FindingBuilder::add_steps() {
             fmt::format("{}{}{}", number, peer->communicator->name, stream));
       }
     }
-    for (size_t j = process.calls.size() - std::min(process.calls.size(), kStepsOfAKind); j < process.calls.size(); ++j) {
+    for (size_t j = process.calls.size() - std::min(process.calls.size(), kStepsOfAKind); j < process.calls.size();
+         ++j) {
       const CallRecord& call = process.calls[j];
       std::vector<std::string> objects;
       if (call.stream != 0) objects.push_back(stream_name(call.stream));
@@ -245,7 +255,8 @@ void FindingBuilder::add_steps() {
       add(process, call.thread, call.time, call.place, std::string(call_name(call.call)), reports::join(objects, ", "));
     }
   }
-  std::stable_sort(steps.begin(), steps.end(), [](const trace::Step& a, const trace::Step& b) { return a.time < b.time; });
+  std::stable_sort(steps.begin(), steps.end(),
+                   [](const trace::Step& a, const trace::Step& b) { return a.time < b.time; });
   for (size_t i = 0; i < steps.size(); ++i) steps[i].index = i;
 }
 

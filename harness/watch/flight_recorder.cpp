@@ -53,7 +53,8 @@ uint64_t add_stack(const Value& frames, std::map<uint64_t, trace::Stack>& stacks
   }
   const auto [stack, added] = stacks.try_emplace(key);
   for (const Value* frame : first_of(frames, added ? kMostFrames : 0)) {
-    stack->second.push_back(python_frame(text_of((*frame)["name"]), text_of((*frame)["filename"]), (*frame)["line"].number));
+    stack->second.push_back(
+        python_frame(text_of((*frame)["name"]), text_of((*frame)["filename"]), (*frame)["line"].number));
   }
   return key;
 }
@@ -134,8 +135,9 @@ void read_flight_record(std::string_view content, int32_t rank, Job& job) {
     // Before PyTorch 2.4 the field is seq_id, and a group may have only a number.
     const int64_t sequence = std::max(entry["collective_seq_id"].number, entry["seq_id"].number);
     if (entry["is_p2p"].number != 0 || sequence <= 0) continue;
-    Member& member = groups.member(
-        group.items.empty() ? std::to_string(entry["pg_id"].number) : std::string(text_of(group.at(0))), text_of(group.at(1)));
+    Member& member =
+        groups.member(group.items.empty() ? std::to_string(entry["pg_id"].number) : std::string(text_of(group.at(0))),
+                      text_of(group.at(1)));
     // The members of a coalesced call share a number.
     if (static_cast<uint64_t>(sequence) > member.collectives) {
       member.collectives = sequence;

@@ -116,7 +116,8 @@ Job load_job(const std::vector<std::string>& folders, Time session) {
     }
   }
   if (job.unusable_files > kMostFileNotes) {
-    job.notes.push_back(fmt::format("Not used: {}.", reports::count_of(job.unusable_files - kMostFileNotes, "more file")));
+    job.notes.push_back(
+        fmt::format("Not used: {}.", reports::count_of(job.unusable_files - kMostFileNotes, "more file")));
   }
   if (rings) keep_one_job(job, session);
   std::stable_sort(job.processes.begin(), job.processes.end(), [](auto& a, auto& b) { return a.rank < b.rank; });
@@ -143,7 +144,8 @@ bool others_alive(const std::string& folder, Time session, Time time) {
   const std::vector<std::string> paths = files_in(folder, kRingSuffix);
   return std::any_of(paths.begin(), paths.end(), [&](const std::string& path) {
     RingHeader header{};
-    return read_start(path, &header, sizeof header) && header.session != session && !header.exited && header.heartbeat > time;
+    return read_start(path, &header, sizeof header) && header.session != session && !header.exited &&
+           header.heartbeat > time;
   });
 }
 

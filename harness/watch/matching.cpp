@@ -5,7 +5,9 @@
 namespace rankle::watch {
 namespace {
 
-bool is_transfer(const Operation& operation) { return operation.role == Role::kSend || operation.role == Role::kReceive; }
+bool is_transfer(const Operation& operation) {
+  return operation.role == Role::kSend || operation.role == Role::kReceive;
+}
 
 // Collectives match by their order on the communicator, and transfers by theirs between two ranks.
 uint64_t key_of(const Member& member, const Operation& operation) {
@@ -34,7 +36,8 @@ bool lacks_ranks(Part part) {
 }  // namespace
 
 const Peer* Communicator::peer(int32_t rank) const {
-  const auto found = std::partition_point(peers.begin(), peers.end(), [&](auto* peer) { return peer->member->rank < rank; });
+  const auto found =
+      std::partition_point(peers.begin(), peers.end(), [&](auto* peer) { return peer->member->rank < rank; });
   return found != peers.end() && (*found)->member->rank == rank ? *found : nullptr;
 }
 
@@ -79,7 +82,8 @@ void Matching::add_nodes(Peer& peer) {
     if (added) nodes_.push_back({part});
     peer.nodes.push_back(index->second);
     Node& node = nodes_[index->second];
-    const bool differs = operation.role != Role::kInit && operation.form->signature != node.first.operation->form->signature;
+    const bool differs =
+        operation.role != Role::kInit && operation.form->signature != node.first.operation->form->signature;
     if (differs && !node.other) node.other = part;
     node.last_issued = std::max(node.last_issued, operation.time);
     node.seen_finished |= operation.ticket <= peer.member->done;

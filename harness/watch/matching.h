@@ -70,7 +70,9 @@ class Matching {
   Cause cause(Part part) const;
 
  private:
-  static uint32_t node_index(Part part) { return part.peer->nodes[part.operation - part.peer->member->operations.data()]; }
+  static uint32_t node_index(Part part) {
+    return part.peer->nodes[part.operation - part.peer->member->operations.data()];
+  }
   void add_peers(const Job& job);
   void add_nodes(Peer& peer);
   void add_order(const Process& process);

@@ -13,11 +13,39 @@ namespace {
 using Kind = Value::Kind;
 
 enum Opcode : uint8_t {
-  kMark = '(', kEmptyTuple = ')', kStop = '.', kBinBytes = 'B', kShortBinBytes = 'C', kBinFloat = 'G', kBinInt = 'J',
-  kBinInt1 = 'K', kBinInt2 = 'M', kNone = 'N', kBinString = 'T', kShortBinString = 'U', kBinUnicode = 'X',
-  kEmptyList = ']', kAppend = 'a', kAppends = 'e', kBinGet = 'h', kLongBinGet = 'j', kBinPut = 'q', kLongBinPut = 'r',
-  kSetItem = 's', kTuple = 't', kSetItems = 'u', kEmptyDict = '}', kProto = 0x80, kTuple1 = 0x85, kTuple2 = 0x86,
-  kTuple3 = 0x87, kNewTrue = 0x88, kNewFalse = 0x89, kLong1 = 0x8a, kShortBinUnicode = 0x8c, kMemoize = 0x94,
+  kMark = '(',
+  kEmptyTuple = ')',
+  kStop = '.',
+  kBinBytes = 'B',
+  kShortBinBytes = 'C',
+  kBinFloat = 'G',
+  kBinInt = 'J',
+  kBinInt1 = 'K',
+  kBinInt2 = 'M',
+  kNone = 'N',
+  kBinString = 'T',
+  kShortBinString = 'U',
+  kBinUnicode = 'X',
+  kEmptyList = ']',
+  kAppend = 'a',
+  kAppends = 'e',
+  kBinGet = 'h',
+  kLongBinGet = 'j',
+  kBinPut = 'q',
+  kLongBinPut = 'r',
+  kSetItem = 's',
+  kTuple = 't',
+  kSetItems = 'u',
+  kEmptyDict = '}',
+  kProto = 0x80,
+  kTuple1 = 0x85,
+  kTuple2 = 0x86,
+  kTuple3 = 0x87,
+  kNewTrue = 0x88,
+  kNewFalse = 0x89,
+  kLong1 = 0x8a,
+  kShortBinUnicode = 0x8c,
+  kMemoize = 0x94,
   kFrame = 0x95
 };
 
@@ -28,7 +56,8 @@ class Unpickler {
   const Value* run() {
     for (uint64_t opcode = 0; (opcode = number(1)) != kStop;) {
       if (!push_scalar(opcode) && !build(opcode) && !use_memo(opcode)) {
-        throw trace::UsageError(fmt::format("holds more than plain data (pickle opcode {:#04x}), so it is not read", opcode));
+        throw trace::UsageError(
+            fmt::format("holds more than plain data (pickle opcode {:#04x}), so it is not read", opcode));
       }
     }
     return top();
@@ -48,7 +77,8 @@ class Unpickler {
   uint64_t number(size_t size, bool is_signed = false) {
     const std::string_view digits = bytes(size);
     uint64_t value = is_signed && !digits.empty() && (digits.back() & 0x80) != 0 ? UINT64_MAX : 0;
-    for (auto digit = digits.rbegin(); digit != digits.rend(); ++digit) value = value << 8 | static_cast<uint8_t>(*digit);
+    for (auto digit = digits.rbegin(); digit != digits.rend(); ++digit)
+      value = value << 8 | static_cast<uint8_t>(*digit);
     return value;
   }
 
@@ -87,41 +117,65 @@ class Unpickler {
 
   bool push_scalar(uint64_t opcode) {
     switch (opcode) {
-      case kNone: return push({});
-      case kBinFloat: bytes(8); return push({});
+      case kNone:
+        return push({});
+      case kBinFloat:
+        bytes(8);
+        return push({});
       case kNewTrue:
-      case kNewFalse: return push_number(opcode == kNewTrue);
-      case kBinInt: return push_number(number(4, true));
-      case kBinInt1: return push_number(number(1));
-      case kBinInt2: return push_number(number(2));
-      case kLong1: return push_number(number(number(1), true));
+      case kNewFalse:
+        return push_number(opcode == kNewTrue);
+      case kBinInt:
+        return push_number(number(4, true));
+      case kBinInt1:
+        return push_number(number(1));
+      case kBinInt2:
+        return push_number(number(2));
+      case kLong1:
+        return push_number(number(number(1), true));
       case kShortBinBytes:
       case kShortBinString:
-      case kShortBinUnicode: return push_text(1);
+      case kShortBinUnicode:
+        return push_text(1);
       case kBinBytes:
       case kBinString:
-      case kBinUnicode: return push_text(4);
-      default: return false;
+      case kBinUnicode:
+        return push_text(4);
+      default:
+        return false;
     }
   }
 
   bool build(uint64_t opcode) {
     switch (opcode) {
       case kProto:
-      case kFrame: bytes(opcode == kProto ? 1 : 8); return true;
-      case kMark: marks_.push_back(stack_.size()); return true;
-      case kEmptyDict: return push({Kind::kDict});
+      case kFrame:
+        bytes(opcode == kProto ? 1 : 8);
+        return true;
+      case kMark:
+        marks_.push_back(stack_.size());
+        return true;
+      case kEmptyDict:
+        return push({Kind::kDict});
       case kEmptyList:
-      case kEmptyTuple: return push({Kind::kList});
-      case kTuple: return push({Kind::kList, 0, "", pop(since_mark())});
+      case kEmptyTuple:
+        return push({Kind::kList});
+      case kTuple:
+        return push({Kind::kList, 0, "", pop(since_mark())});
       case kTuple1:
       case kTuple2:
-      case kTuple3: return push({Kind::kList, 0, "", pop(opcode - kTuple1 + 1)});
-      case kAppend: return extend(Kind::kList, 1);
-      case kAppends: return extend(Kind::kList, since_mark());
-      case kSetItem: return extend(Kind::kDict, 2);
-      case kSetItems: return extend(Kind::kDict, since_mark());
-      default: return false;
+      case kTuple3:
+        return push({Kind::kList, 0, "", pop(opcode - kTuple1 + 1)});
+      case kAppend:
+        return extend(Kind::kList, 1);
+      case kAppends:
+        return extend(Kind::kList, since_mark());
+      case kSetItem:
+        return extend(Kind::kDict, 2);
+      case kSetItems:
+        return extend(Kind::kDict, since_mark());
+      default:
+        return false;
     }
   }
 
@@ -148,6 +202,8 @@ class Unpickler {
 
 }  // namespace
 
-const Value* parse_pickle(std::string_view content, std::deque<Value>& values) { return Unpickler(content, values).run(); }
+const Value* parse_pickle(std::string_view content, std::deque<Value>& values) {
+  return Unpickler(content, values).run();
+}
 
 }  // namespace rankle::watch

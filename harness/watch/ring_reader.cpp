@@ -41,9 +41,11 @@ const Form& form_of(const OperationRecord& record, Job& job) {
   form.call = call_name(record.call);
   // ncclBcast is ncclBroadcast with one buffer.
   form.signature = transfer ? data : hash(record.call == call_id("ncclBcast") ? call_id("ncclBroadcast") : record.call);
-  form.text = fmt::format("{}({} x {}", form.call, record.count, record.type < std::size(kTypes) ? kTypes[record.type] : "?");
+  form.text =
+      fmt::format("{}({} x {}", form.call, record.count, record.type < std::size(kTypes) ? kTypes[record.type] : "?");
   if (record.reduction != kNoReduction) {
-    form.text += fmt::format(", {}", record.reduction < std::size(kReductions) ? kReductions[record.reduction] : "custom");
+    form.text +=
+        fmt::format(", {}", record.reduction < std::size(kReductions) ? kReductions[record.reduction] : "custom");
   }
   if (record.peer >= 0) form.text += fmt::format(", {} {}", transfer ? "peer" : "root", record.peer);
   form.text = is_init(record.call) ? form.call + "()" : form.text + ")";
@@ -69,8 +71,8 @@ void read_members(const Ring& ring, Process& process, Job& job) {
   ring.operations.for_each([&](Ticket ticket, const OperationRecord& record) {
     if (record.communicator >= process.members.size() || ticket < ring.communicators[record.communicator].first) return;
     process.members[record.communicator].operations.push_back(
-        {&form_of(record, job), ticket, record.after, checked(record.time), record.sequence, record.number, record.place,
-         record.thread, record.peer, record.stream, role_of(record.call)});
+        {&form_of(record, job), ticket, record.after, checked(record.time), record.sequence, record.number,
+         record.place, record.thread, record.peer, record.stream, role_of(record.call)});
   });
 }
 
@@ -171,7 +173,8 @@ std::optional<Wait> current_wait(const ThreadRecord& thread, Time last_seen) {
 void read_ring(std::string_view content, Job& job) {
   RingHeader header{};
   content.copy(reinterpret_cast<char*>(&header), sizeof header);
-  if (content.size() >= sizeof header.magic && header.magic != kRingMagic) throw trace::UsageError("is not a ring file");
+  if (content.size() >= sizeof header.magic && header.magic != kRingMagic)
+    throw trace::UsageError("is not a ring file");
   if (content.size() < sizeof header) throw trace::UsageError("is cut off");
   if (header.size != sizeof(Ring)) throw trace::UsageError("is from another version of rankle");
   if (content.size() < sizeof(Ring)) {

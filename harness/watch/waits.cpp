@@ -85,7 +85,8 @@ std::string_view advice_for(std::string_view call) {
     return "use cudaMallocAsync and cudaFreeAsync, or allocate and free while no collective is in flight.";
   }
   if (has("Launch") || has("Func") || has("Module")) {
-    return "load kernels before the collective starts (CUDA_MODULE_LOADING=EAGER does), and launch them on a stream made "
+    return "load kernels before the collective starts (CUDA_MODULE_LOADING=EAGER does), and launch them on a stream "
+           "made "
            "with cudaStreamNonBlocking.";
   }
   if (has("ncclComm") || has("Reset")) return "finish or abort the device's other communicators first.";

@@ -1,0 +1,134 @@
+// `rankle report`, and the command line of `rankle watch`.
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "reports/formats.h"
+#include "reports/reports.h"
+#include "tools/rankle/commands.h"
+#include "tools/rankle/watch.h"
+#include "trace/files.h"
+#include "watch/analysis.h"
+
+namespace rankle::tools {
+namespace {
+
+using reports::Results;
+
+struct Format {
+  std::string_view name;
+  std::string_view suffix;
+  std::string (*render)(const Results&);
+};
+
+constexpr Format kFormats[] = {
+    {"text", ".txt", [](const Results& results) { return reports::render_text(results, false); }},
+    {"html", ".html", reports::render_html},
+    {"markdown", ".md", reports::render_markdown},
+    {"json", ".json", reports::render_json},
+    {"junit", ".xml", reports::render_junit},
+    {"sarif", ".sarif", reports::render_sarif},
+    {"perfetto", ".perfetto", reports::render_perfetto},
+};
+
+struct ReportOptions {
+  std::vector<std::string> folders;
+  std::string format;
+  std::string output;
+  bool check = false;
+};
+
+const Format& choose_format(const ReportOptions& options) {
+  std::string names;
+  for (const Format& format : kFormats) {
+    if (options.format.empty() ? options.output.ends_with(format.suffix) : options.format == format.name) return format;
+    names.append(names.empty() ? "" : ", ").append(format.name);
+  }
+  if (options.format.empty()) return kFormats[0];
+  throw trace::UsageError("--format must be one of " + names + ", not '" + options.format + "'");
+}
+
+// The rings say more than a result that was written while their job ran, unless its stall has passed since.
+Results load(const std::vector<std::string>& folders) {
+  Results results;
+  Results earlier;
+  std::vector<std::string> of_job;
+  for (const std::string& folder : folders) {
+    const bool has_result = access((folder + "/result.json").c_str(), F_OK) == 0;
+    const bool recorded = watch::has_rings(folder) || (!has_result && watch::has_flight_records(folder));
+    const Results stored = has_result || !recorded ? reports::load_all_results(folder) : Results();
+    const bool watched = recorded && (stored.empty() || stored.front().watched);
+    if (watched) of_job.push_back(folder);
+    Results& target = watched ? earlier : results;
+    target.insert(target.end(), stored.begin(), stored.end());
+  }
+  if (of_job.empty()) return results;
+  trace::Result job = report_on_job(of_job, 0, kPatienceOnRequest);
+  for (const trace::Result& result : earlier) {
+    if (result.session != job.session) continue;
+    if (job.findings.empty() && !result.findings.empty()) job = result;
+    job.command = result.command;
+  }
+  results.push_back(std::move(job));
+  return results;
+}
+
+int report(const ReportOptions& options) {
+  const Format& format = choose_format(options);
+  const Results results = load(options.folders);
+  if (!options.output.empty() && options.output != "-") {
+    trace::write_file(options.output, format.render(results));
+  } else {
+    const bool color = &format == kFormats && reports::wants_color(STDOUT_FILENO);
+    std::cout << (color ? reports::render_text(results, true) : format.render(results)) << std::flush;
+    if (!std::cout) throw trace::UsageError("cannot write the report to standard output");
+  }
+  return options.check ? trace::exit_status(reports::overall_verdict(results)) : 0;
+}
+
+// The words are taken as they are: CLI11's own conversion would split "[a,b]".
+void add_words(CLI::App& app, const char* name, std::vector<std::string>& words, const char* help) {
+  const auto take = [&words](const CLI::results_t& given) { return words = given, true; };
+  app.add_option(name, take, help)->expected(1, 1 << 20)->type_name("")->required();
+}
+
+}  // namespace
+
+void add_report(CLI::App& app, int& status) {
+  const auto options = std::make_shared<ReportOptions>();
+  CLI::App& command = *app.add_subcommand("report", "Render results, a gate's shards, rings or Flight Recorder dumps");
+  add_words(command, "DIR", options->folders, "Folders named by --out, or with one dump per rank");
+  command
+      .add_option("--format", options->format,
+                  "text, html, markdown, json, junit, sarif or perfetto (by FILE's suffix, else text)")
+      ->type_name("NAME");
+  command.add_option("-o,--output", options->output, "Where the report goes (standard output)")->type_name("FILE");
+  command.add_flag("--check", options->check, "Exit with the results' status, and not with 0");
+  command.footer("Example: rankle report rankle-out --format html -o report.html");
+  command.callback([options, &status] { status = report(*options); });
+}
+
+void add_watch(CLI::App& app, int& status) {
+  const auto options = std::make_shared<WatchOptions>();
+  CLI::App& command = *app.add_subcommand("watch", "Run a real job on real GPUs, and report when it stalls");
+  const auto set_limit = [options](const std::string& text) {
+    options->stall_limit = trace::parse_duration(text);
+    if (options->stall_limit <= 0 || options->stall_limit > 1'000'000'000 * trace::kSecond) {
+      throw trace::UsageError("--stall-limit must be a time above zero, such as 60s");
+    }
+  };
+  command
+      .add_option_function<std::string>("--stall-limit", set_limit,
+                                        "Wall-clock time after which a wait is reported (60s)")
+      ->type_name("TIME");
+  command.add_option("--out", options->out, "Where the rings and the results go (rankle-out)")->type_name("DIR");
+  command.add_flag("--end-on-stall", options->end_on_stall, "End the job once the report is written");
+  add_words(command, "PROGRAM", options->argv, "After --: the program and its arguments");
+  command.footer(
+      "Example: rankle watch --stall-limit 30s -- torchrun --nproc-per-node 8 train.py\n"
+      "SIGUSR1 asks for a report at once.");
+  command.callback([options, &status] { status = watch_job(*options); });
+}
+
+}  // namespace rankle::tools
