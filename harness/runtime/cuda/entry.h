@@ -1,0 +1,94 @@
+// What all entry points of the stand-in CUDA and NCCL libraries share. calls.S lists them, and their other names.
+#pragma once
+
+#define CUDA_ENABLE_DEPRECATED
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+
+#include "gpu/process.h"
+
+namespace rankle::cuda {
+
+using namespace gpu;  // NOLINT(google-build-using-namespace): entry points are written in the rules' words.
+
+enum class Needs : uint8_t {
+  kNothing,
+  kDevices,  // CUDA is initialised.
+  kHealth,   // And no kernel has failed.
+  kContext,  // And the thread has a context.
+};
+
+// One call from the program into the library.
+class Entry {
+ public:
+  Entry(const char* name, void* site);
+  ~Entry();
+  Entry(const Entry&) = delete;
+  Entry& operator=(const Entry&) = delete;
+
+  // Why the call cannot be made, if it cannot.
+  cudaError_t admit(Needs needs) const;
+  // Keeps the runtime API's last error, and returns `result`.
+  cudaError_t leave(cudaError_t result) const;
+
+ private:
+  bool controlled_;
+};
+
+// The body of a runtime call. The two APIs give equal errors equal numbers, so many driver calls are other names for
+// these.
+template <class Body>
+[[gnu::always_inline]] inline cudaError_t api(Needs needs, Body body, const char* name = __builtin_FUNCTION()) {
+  const Entry entry(name, __builtin_return_address(0));
+  const cudaError_t refusal = entry.admit(needs);
+  return entry.leave(refusal != cudaSuccess ? refusal : body());
+}
+
+template <class Body>
+[[gnu::always_inline]] inline cudaError_t api(Body body, const char* name = __builtin_FUNCTION()) {
+  return api(Needs::kHealth, body, name);
+}
+
+template <class Body>
+[[gnu::always_inline]] inline CUresult driver(Needs needs, Body body, const char* name = __builtin_FUNCTION()) {
+  return static_cast<CUresult>(api(needs, body, name));
+}
+
+template <class Body>
+[[gnu::always_inline]] inline CUresult driver(Body body, const char* name = __builtin_FUNCTION()) {
+  return driver(Needs::kHealth, body, name);
+}
+
+bool is_driver_call();
+// The driver API wants a current context; the runtime API makes one.
+cudaError_t ensure_context();
+
+// Stores a result that the caller must have made room for.
+template <class T, class Value>
+cudaError_t give(T* place, const Value& value) {
+  if (place == nullptr) return cudaErrorInvalidValue;
+  *place = static_cast<T>(value);
+  return cudaSuccess;
+}
+
+template <class T, class Value>
+void give_if_asked(T* place, const Value& value) {
+  if (place != nullptr) *place = static_cast<T>(value);
+}
+
+// Ends the run as inconclusive: this use of the call in progress is not modelled.
+[[noreturn]] void not_modelled(std::string_view use);
+
+// Hides the library's own memory accesses from ThreadSanitizer, and tells it what host functions are ordered after.
+void enter_library();
+void leave_library();
+
+// A process's one T, which is never destroyed: programs call CUDA from their own destructors.
+template <class T>
+T& lasting() {
+  static T* one = nullptr;
+  if (one == nullptr) one = new T();
+  return *one;
+}
+
+}  // namespace rankle::cuda

@@ -1,0 +1,137 @@
+// Calls that are served by a function of another name, whose arguments are the same or a prefix of theirs.
+
+// What nvcc's code calls. Reports show the name of the documented call.
+same __cudaGetKernel, cudaGetKernel
+same __cudaLaunchKernel, cudaLaunchKernel
+same __cudaRegisterSurface, __cudaRegisterHostVar
+same __cudaRegisterTexture, __cudaRegisterHostVar
+same __cudaRegisterUnifiedTable, __cudaRegisterHostVar
+
+// Runtime calls whose arguments differ between CUDA 11.8, 12 and 13.
+by_version cudaGetDeviceProperties, rankleGetDeviceProperties11, rankleGetDeviceProperties11, rankleGetDeviceProperties13
+by_version cudaGetDriverEntryPoint, rankleGetDriverEntryPoint11, rankleGetDriverEntryPoint12, rankleGetDriverEntryPoint13
+by_version cudaGraphExecUpdate, rankleGraphExecUpdate11, rankleGraphExecUpdate12, rankleGraphExecUpdate12
+by_version cudaMemPrefetchAsync, rankleMemPrefetchToDevice, rankleMemPrefetchToDevice, rankleMemPrefetchToLocation
+by_version cudaRuntimeGetVersion, rankleRuntimeGetVersion11, rankleRuntimeGetVersion12, rankleRuntimeGetVersion13
+by_version cudaStreamGetCaptureInfo, rankleStreamGetCaptureId, rankleStreamGetCaptureId, rankleStreamGetCaptureInfoWithEdges
+gained_edges GraphAddDependencies
+gained_edges GraphGetEdges
+gained_edges GraphNodeGetDependencies
+gained_edges GraphNodeGetDependentNodes
+gained_edges GraphRemoveDependencies
+gained_edges StreamUpdateCaptureDependencies
+
+// Other runtime calls.
+alias cudaCtxResetPersistingL2Cache, cudaProfilerStart
+alias cudaEventElapsedTime_v2, cudaEventElapsedTime
+alias cudaGetDeviceProperties_v2, rankleGetDeviceProperties12
+alias cudaGetDriverEntryPointByVersion, rankleGetDriverEntryPointByVersion
+alias cudaGraphInstantiate, cudaGraphInstantiateWithFlags
+alias cudaKernelSetAttributeForDevice, cudaFuncSetAttribute
+alias cudaLibraryEnumerateKernels, cuModuleEnumerateFunctions
+alias cudaLibraryGetGlobal, cuModuleGetGlobal_v2
+alias cudaLibraryGetKernel, cuLibraryGetKernel
+alias cudaLibraryGetKernelCount, cuModuleGetFunctionCount
+alias cudaLibraryLoadData, rankleLibraryLoadData
+alias cudaLibraryLoadFromFile, rankleLibraryLoadFromFile
+alias cudaLibraryUnload, cuModuleUnload
+alias cudaMemAdvise, rankleMemAdvise
+alias cudaMemAdvise_v2, rankleMemAdvise
+alias cudaMemPrefetchAsync_v2, rankleMemPrefetchToLocation
+alias cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, cudaOccupancyMaxActiveBlocksPerMultiprocessor
+alias cudaProfilerStop, cudaProfilerStart
+alias cudaStreamGetCaptureInfo_v2, rankleStreamGetCaptureInfo
+alias cudaStreamGetCaptureInfo_v3, rankleStreamGetCaptureInfoWithEdges
+alias cudaThreadExit, cudaDeviceReset
+alias cudaThreadSynchronize, cudaDeviceSynchronize
+
+// Driver calls that differ from the runtime's only in their prefix.
+twins DeviceCanAccessPeer, DeviceGetAttribute, DeviceGetByPCIBusId, DeviceGetDefaultMemPool, DeviceGetMemPool
+twins DeviceGetP2PAttribute, DeviceGetPCIBusId, DeviceSetMemPool, DriverGetVersion, EventDestroy, EventElapsedTime
+twins EventQuery, EventRecord, EventRecordWithFlags, EventSynchronize, FuncGetName, FuncGetParamInfo, FuncSetAttribute
+twins FuncSetCacheConfig, GraphAddChildGraphNode, GraphAddEmptyNode, GraphAddEventRecordNode, GraphAddEventWaitNode
+twins GraphAddHostNode, GraphAddKernelNode, GraphAddMemsetNode, GraphClone, GraphCreate, GraphDestroy, GraphDestroyNode
+twins GraphExecDestroy, GraphExecHostNodeSetParams, GraphExecKernelNodeSetParams, GraphExecMemsetNodeSetParams
+twins GraphGetNodes, GraphGetRootNodes, GraphInstantiateWithFlags, GraphInstantiateWithParams, GraphLaunch
+twins GraphNodeGetType, GraphUpload, LaunchHostFunc, MemPoolCreate, MemPoolDestroy, MemPoolGetAttribute
+twins MemPoolSetAccess, MemPoolSetAttribute, MemPoolTrimTo, OccupancyMaxActiveBlocksPerMultiprocessor, ProfilerStart
+twins StreamAddCallback, StreamAttachMemAsync, StreamCreateWithPriority, StreamDestroy, StreamEndCapture
+twins StreamGetDevice, StreamGetFlags, StreamGetId, StreamGetPriority, StreamIsCapturing, StreamQuery
+twins StreamSynchronize, StreamWaitEvent, ThreadExchangeStreamCaptureMode
+
+// Other driver calls.
+alias cuCtxCreate_v4, rankleCtxCreateWithParameters
+alias cuCtxGetCacheConfig, cudaDeviceGetCacheConfig
+alias cuCtxGetFlags, cudaGetDeviceFlags
+alias cuCtxGetLimit, cudaDeviceGetLimit
+alias cuCtxGetStreamPriorityRange, cudaDeviceGetStreamPriorityRange
+alias cuCtxSetCacheConfig, cudaDeviceSetCacheConfig
+alias cuCtxSetFlags, cudaSetDeviceFlags
+alias cuCtxSetLimit, cudaDeviceSetLimit
+alias cuCtxSynchronize, cudaDeviceSynchronize
+alias cuDeviceGetCount, cudaGetDeviceCount
+alias cuDeviceGetUuid, cuDeviceGetUuid_v2
+alias cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease_v2
+alias cuEventCreate, cudaEventCreateWithFlags
+alias cuEventDestroy_v2, cudaEventDestroy
+alias cuEventElapsedTime_v2, cudaEventElapsedTime
+alias cuGetProcAddress, rankleGetProcAddress11
+alias cuGetProcAddress_v2, rankleGetProcAddress
+alias cuGraphAddKernelNode_v2, cudaGraphAddKernelNode
+alias cuGraphExecKernelNodeSetParams_v2, cudaGraphExecKernelNodeSetParams
+alias cuGraphExecUpdate, rankleGraphExecUpdate11
+alias cuGraphExecUpdate_v2, rankleGraphExecUpdate12
+alias cuGraphInstantiate, cudaGraphInstantiateWithFlags
+alias cuGraphInstantiate_v2, cudaGraphInstantiateWithFlags
+alias cuKernelGetAttribute, cuFuncGetAttribute
+alias cuKernelGetFunction, cudaGetFuncBySymbol
+alias cuKernelGetName, cudaFuncGetName
+alias cuKernelGetParamInfo, cudaFuncGetParamInfo
+alias cuKernelSetCacheConfig, cudaFuncSetCacheConfig
+alias cuLibraryEnumerateKernels, cuModuleEnumerateFunctions
+alias cuLibraryGetGlobal, cuModuleGetGlobal_v2
+alias cuLibraryGetKernelCount, cuModuleGetFunctionCount
+alias cuLibraryLoadData, rankleLibraryLoadData
+alias cuLibraryLoadFromFile, rankleLibraryLoadFromFile
+alias cuLibraryUnload, cuModuleUnload
+alias cuMemAdvise, rankleMemAdvise
+alias cuMemAdvise_v2, rankleMemAdvise
+alias cuMemAllocAsync, cudaMallocAsync
+alias cuMemAllocFromPoolAsync, cudaMallocFromPoolAsync
+alias cuMemAllocHost_v2, cudaMallocHost
+alias cuMemAllocManaged, cudaMallocManaged
+alias cuMemAllocPitch_v2, cudaMallocPitch
+alias cuMemAlloc_v2, cudaMalloc
+alias cuMemFreeAsync, cudaFreeAsync
+alias cuMemFreeHost, cudaFreeHost
+alias cuMemFree_v2, cudaFree
+alias cuMemGetInfo_v2, cudaMemGetInfo
+alias cuMemHostAlloc, cudaHostAlloc
+alias cuMemHostGetDevicePointer_v2, cudaHostGetDevicePointer
+alias cuMemHostGetFlags, cudaHostGetFlags
+alias cuMemHostRegister_v2, cudaHostRegister
+alias cuMemHostUnregister, cudaHostUnregister
+alias cuMemPrefetchAsync, rankleMemPrefetchToDevice
+alias cuMemPrefetchAsync_v2, rankleMemPrefetchToLocation
+alias cuMemcpy2DUnaligned_v2, cuMemcpy2D_v2
+alias cuMemcpyDtoDAsync_v2, cuMemcpyAsync
+alias cuMemcpyDtoD_v2, cuMemcpy
+alias cuMemcpyDtoHAsync_v2, cuMemcpyAsync
+alias cuMemcpyDtoH_v2, cuMemcpy
+alias cuMemcpyHtoDAsync_v2, cuMemcpyAsync
+alias cuMemcpyHtoD_v2, cuMemcpy
+alias cuMemsetD2D8Async, cudaMemset2DAsync
+alias cuMemsetD2D8_v2, cudaMemset2D
+alias cuMemsetD8Async, cudaMemsetAsync
+alias cuMemsetD8_v2, cudaMemset
+alias cuModuleLoadDataEx, cuModuleLoadData
+alias cuModuleLoadFatBinary, cuModuleLoadData
+alias cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, cudaOccupancyMaxActiveBlocksPerMultiprocessor
+alias cuOccupancyMaxPotentialBlockSizeWithFlags, cuOccupancyMaxPotentialBlockSize
+alias cuProfilerStop, cudaProfilerStart
+alias cuStreamBeginCapture_v2, cudaStreamBeginCapture
+alias cuStreamCreate, cudaStreamCreateWithFlags
+alias cuStreamDestroy_v2, cudaStreamDestroy
+alias cuStreamGetCaptureInfo, rankleStreamGetCaptureId
+alias cuStreamGetCaptureInfo_v2, rankleStreamGetCaptureInfo
+alias cuStreamGetCaptureInfo_v3, rankleStreamGetCaptureInfoWithEdges
