@@ -23,6 +23,8 @@ void attach();
 // At the entry of the mutex and condition calls. An answer is returned to the caller in place of the usual work.
 enum class SyncCall : uint8_t { kLock, kUnlock, kWait, kSignal };
 extern bool (*on_sync_call)(SyncCall call, void* object, void* mutex, int& answer);
+// Before each step, with its operation; false takes no step. Before each wait and each end of start-up, with null.
+extern bool (*before_step)(const Op* op);
 // Fills `frames`, innermost first, from the native ones and the interpreter's. False if this is not Python.
 bool merge_frames(std::span<const NativeFrame> native, Frames& frames);
 }  // namespace python

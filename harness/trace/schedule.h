@@ -35,6 +35,9 @@ struct RunOptions {
   bool strict_gpu = false;
   bool opaque_kernels = false;
   bool ignore_races = false;                 // ThreadSanitizer's reports are not findings.
+  // A shell script that replaces itself with the real program, such as a pyenv shim, runs without preemption.
+  // The search turns this off for a script that does the work itself.
+  bool skip_launcher = true;
   std::vector<std::string> python_packages;  // Installed packages in which threads may switch.
   std::vector<std::string> tools;            // More programs to run as opaque build tools.
   std::vector<uint64_t> racy_sites;          // Plain accesses that are scheduling points. The search adds them.

@@ -29,6 +29,7 @@ void for_each_option(Options& options, Visit visit) {
   visit("strict_gpu", options.strict_gpu);
   visit("opaque_kernels", options.opaque_kernels);
   visit("ignore_races", options.ignore_races);
+  visit("skip_launcher", options.skip_launcher);
   visit("python_packages", options.python_packages);
   visit("tools", options.tools);
   visit("racy_sites", options.racy_sites);

@@ -63,6 +63,7 @@ struct Actor {
   uint32_t quiet = 0;
   uint32_t choices = 0;
   uint32_t children = 0;
+  uint32_t channels = 0;
   ObjectId life = kNone;  // Held until the actor finishes.
 
   ObjectId queue = kNone;  // The object in whose queue it stands.
@@ -72,6 +73,7 @@ struct Actor {
   uint32_t streak = 0;  // Steps since it last waited.
   uint32_t polls = 0;   // Sleeps, yields and timeouts since `polls_epoch`.
   uint64_t polls_epoch = 0;
+  uint64_t streak_epoch = 0;  // The epoch when it last had to give way.
   Nanos deadline = trace::kForever;
   Nanos since = 0;
   uint64_t interests = 0;  // Of a wait that only some wakes end; see World::wake_interested.
@@ -89,7 +91,9 @@ struct Process {
   ProcessState state = ProcessState::kRunning;
   bool killed_by_fault = false;
   bool has_execed = false;
+  bool is_execing = false;
   bool is_tool = false;
+  bool launched = false;  // No longer a shell.
   bool holds_kernel_state = false;  // A pipe, socket or the like, which two forks of the process would share.
   int32_t rank = 0;
   ProcessId parent = kNone;
@@ -99,6 +103,7 @@ struct Process {
   int32_t real_pid = 0;
   int32_t status = 0;      // As wait() gives it.
   int32_t last_errno = 0;  // Of the last failed call before exec; posix_spawn returns it.
+  int32_t parent_death_signal = 0;
   uint32_t threads = 0;
   ActorId main = kNone;
   ObjectId events = kNone;  // Woken when a child execs or ends.
@@ -136,6 +141,8 @@ constexpr uint8_t kShared = 2;
 struct Object {
   ObjectKind kind = ObjectKind::kOther;
   bool written = false;  // For a file: changed in this schedule, so reading it is a scheduling point.
+  bool in_scratch = false;
+  bool locked = false;  // For a file: somebody has locked it, so closing it is a scheduling point.
   ProcessId scope = kNone;
   uint64_t name = 0;  // An address, or a hash.
   ObjectId chain = kNone;

@@ -15,6 +15,7 @@ void World::start(const search::Knowledge& knowledge) {
   }
   for (uint32_t rank = 0; rank < settings.ranks; ++rank) add_process(kNone);
   state.live_ranks = settings.ranks;
+  state.launchers = settings.skip_launcher ? settings.ranks : 0;
 }
 
 ActorId World::add_actor(ProcessId process, ActorKind kind) {
@@ -28,16 +29,17 @@ ActorId World::add_actor(ProcessId process, ActorKind kind) {
   const ObjectId life = object(ObjectKind::kActor, kNone, lineage);
   Actor& actor = actors.push_back({.kind = kind, .process = process, .tid = state.next_pid++, .life = life});
   scene.actors.push_back({.op = {.kind = OpKind::kStart, .access = Access::kRead, .object = life}, .lineage = lineage});
+  scene.actors[id].process = process;
   acquire(life, kExclusive, id);
   if (kind == ActorKind::kThread) ++processes[process].threads;
   if (is_rank) {
+    actor.quiet = settings.skip_launcher ? 1 : 0;
     make_runnable(id);
     return id;
   }
 
   actor.signals_blocked = kind == ActorKind::kThread ? me().signals_blocked : ~SignalSet{0};
   actor.settling = me().quiet > 0 || me().settling;
-  touch(life, Access::kWrite);
   note_progress();
   make_runnable(id);
   if (!state.searching && !actor.settling && kind != ActorKind::kService) {
@@ -83,7 +85,6 @@ void World::finish_actor(ActorId id) {
   remove_runnable(id);
   scene.actors[id].at_gate = false;
   if (actor.kind == ActorKind::kThread) --processes[actor.process].threads;
-  touch(actor.life, Access::kWrite);
   release(actor.life);
   note_progress();
 }
@@ -93,13 +94,19 @@ bool World::is_failure(ProcessId process, int status) const {
 }
 
 void World::finish_process(ProcessId id, int status) {
+  const auto ends = [&](const Actor& actor) { return actor.process == id && actor.state != ActorState::kFinished; };
+  if (state.searcher_on) {
+    const auto cut_off = [&](const Actor& actor) { return ends(actor) && &actor != &me(); };
+    searcher.on_process_end(scene, id, std::any_of(actors.begin(), actors.end(), cut_off));
+  }
   for (ActorId actor = 0; actor < actors.size(); ++actor) {
-    if (actors[actor].process == id && actors[actor].state != ActorState::kFinished) finish_actor(actor);
+    if (ends(actors[actor])) finish_actor(actor);
   }
   set_alarm(id, kForever, 0);
   for (Process& child : processes) {
     if (child.parent != id) continue;
     child.parent = kNone;
+    if (child.parent_death_signal != 0) force_signal(&child - processes.begin(), child.parent_death_signal);
     if (child.state == ProcessState::kZombie) child.state = ProcessState::kReaped;
   }
   Process& process = processes[id];
@@ -109,7 +116,6 @@ void World::finish_process(ProcessId id, int status) {
   if (process.parent != kNone) {
     Process& parent = processes[process.parent];
     if ((parent.signals_ignored & signal_bit(SIGCHLD)) == 0) process.state = ProcessState::kZombie;
-    touch(parent.events, Access::kWrite);
     wake_all(parent.events);
     send_signal(process.parent, kNone, SIGCHLD);
   }

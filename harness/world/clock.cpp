@@ -122,12 +122,7 @@ void World::fire_timers() {
     Process& process = processes[id];
     if (process.alarm_at > state.now) continue;
     set_alarm(id, process.alarm_interval > 0 ? state.now + process.alarm_interval : kForever, process.alarm_interval);
-    if (!send_signal(id, kNone, SIGALRM)) continue;
-    // Only the runtime can end a process, so a thread is made to take the signal.
-    process.signals_pending |= signal_bit(SIGALRM);
-    for (ActorId actor = 0; actor < actors.size(); ++actor) {
-      if (actors[actor].process == id) interrupt(actor);
-    }
+    force_signal(id, SIGALRM);
   }
 }
 

@@ -40,7 +40,7 @@ struct StepRecord {
 enum class NoteKind : uint8_t {
   kRemark,         // text. A sentence for the report, kept for passes too.
   kEvidence,       // text, actor, stack
-  kWait,           // actor, text (the call), other_text (what for), stack, number (since), flag (it polls)
+  kWait,           // actor, text (the call), other_text or object (what for), stack, number (since), flag (it polls)
   kBlocker,        // actor. Belongs to the last kWait.
   kStall,          // actor, text (the call), stack, number (waited), flag (it ended), other_text and other_stack (the
                    // collective), advice
@@ -53,6 +53,7 @@ struct Note {
   NoteKind kind = NoteKind::kRemark;
   bool flag = false;
   ActorId actor = kNone;
+  ObjectId object = kNone;
   int32_t rank = 0;
   int64_t number = 0;
   TextId text = 0;

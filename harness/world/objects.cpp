@@ -37,6 +37,7 @@ ObjectId World::object(ObjectKind kind, ProcessId scope, uint64_t name) {
 }
 
 void World::acquire(ObjectId lock, uint8_t mode, ActorId owner) {
+  touch(lock, mode == kShared ? Access::kRead : Access::kWrite);
   scene.objects[lock].held = mode;
   objects[lock].owner = owner;
   ++objects[lock].count;
@@ -44,6 +45,7 @@ void World::acquire(ObjectId lock, uint8_t mode, ActorId owner) {
 
 void World::release(ObjectId lock) {
   if (objects[lock].count > 1) {
+    touch(lock, held(lock) == kShared ? Access::kRead : Access::kWrite);
     --objects[lock].count;
   } else {
     force_open(lock);
@@ -51,6 +53,7 @@ void World::release(ObjectId lock) {
 }
 
 void World::force_open(ObjectId lock) {
+  touch(lock, held(lock) == kShared ? Access::kRead : Access::kWrite);
   scene.objects[lock].held = 0;
   objects[lock].owner = kNone;
   objects[lock].count = 0;
@@ -117,6 +120,7 @@ void World::interrupt(ActorId id) {
 }
 
 bool World::wake_one(ObjectId id) {
+  touch(id, Access::kWrite);
   ActorId waiter = objects[id].first;
   if (waiter == kNone) return false;
   for (uint32_t n = choose(trace::ChoiceKind::kWaiter, objects[id].waiters); n > 0; --n) waiter = actors[waiter].next;
@@ -127,6 +131,8 @@ bool World::wake_one(ObjectId id) {
 uint32_t World::wake_all(ObjectId id) { return wake_interested(id, ~uint64_t{0}); }
 
 uint32_t World::wake_interested(ObjectId id, uint64_t interests, uint32_t most) {
+  // Wakes of descriptors commute among themselves; the channel or file has its own object.
+  touch(id, id == state.io ? Access::kRead : Access::kWrite);
   uint32_t woken = 0;
   for (ActorId waiter = objects[id].first; waiter != kNone && woken < most;) {
     const ActorId following = actors[waiter].next;

@@ -59,7 +59,10 @@ void World::block(ObjectId object, Nanos deadline, Timer timer, uint64_t site) {
   actor.timer = timer;
   actor.settling &= timer == Timer::kYield || timer == Timer::kFairness || actor.quiet > 0 || has_company();
   state.hold_current = false;
-  if (object != kNone) enqueue(object, current());
+  if (object != kNone) {
+    touch(object, object == state.io ? Access::kRead : Access::kWrite);
+    enqueue(object, current());
+  }
   if (deadline != kForever) start_timer(current(), deadline, timer);
   if (ends_early) {
     make_runnable(current());  // If it is picked while still blocked, its time is up.
@@ -164,6 +167,7 @@ ActorId World::next() {
       return over() ? kNone : actor;
     }
     if (over()) break;
+    if (state.searcher_on) searcher.on_idle(scene);
     const Actor* sleeper = timers_.empty() ? nullptr : &actors[timers_[0]];
     const bool still_starting = sleeper != nullptr && sleeper->timer != Timer::kTimeout &&
                                 (sleeper->settling || sleeper->quiet > 0) && state.idle_polls < kSettlingPolls;
@@ -212,9 +216,6 @@ void World::take_step(ActorId id) {
   }
 }
 
-void World::touch(ObjectId object, Access access) {
-  if (state.searcher_on) searcher.on_touch(scene, object, access);
-}
 
 uint32_t World::choose(ChoiceKind kind, uint32_t alternatives) {
   if (alternatives < 2) return 0;

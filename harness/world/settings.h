@@ -20,6 +20,7 @@ struct Settings {
   bool strict_gpu;
   bool opaque_kernels;
   bool ignore_races;
+  bool skip_launcher;
   bool detailed;         // Keep every step with its stack, and label objects.
   bool kernel_threads;   // One kernel thread per actor, for debuggers.
   bool trap_by_seccomp;  // For rr, and for kernels without Syscall User Dispatch.

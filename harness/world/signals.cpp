@@ -25,7 +25,6 @@ bool World::send_signal(ProcessId id, ActorId thread, int signal) {
 
   if (target == kNone || !accepts(target)) {
     (target == kNone ? process.signals_pending : actors[target].signals_pending) |= bit;
-    touch(process.events, Access::kWrite);
     wake_all(process.events);  // sigwait
     return false;
   }
@@ -37,6 +36,15 @@ bool World::send_signal(ProcessId id, ActorId thread, int signal) {
     interrupt(target);
   }
   return false;
+}
+
+// Only the runtime can end a process, so one that must end is made to take the signal itself.
+void World::force_signal(ProcessId id, int signal) {
+  if (!send_signal(id, kNone, signal)) return;
+  processes[id].signals_pending |= signal_bit(signal);
+  for (ActorId actor = 0; actor < actors.size(); ++actor) {
+    if (actors[actor].process == id) interrupt(actor);
+  }
 }
 
 int World::take_signal() {

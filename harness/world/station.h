@@ -11,6 +11,11 @@ namespace rankle::world {
 constexpr int kKnowledgeFd = 1022;
 constexpr int kSharedFd = 1023;
 
+constexpr uintptr_t kKnowledgeAddress = 0x7ee0'0000'0000;
+
+// One malloc arena, so that a new thread maps no memory; no restartable sequences, which belong to a kernel thread.
+constexpr std::string_view kTunables = "glibc.malloc.arena_max=1:glibc.pthread.rseq=0";
+
 enum class Report : uint32_t {
   kBusy,
   kFrozen,     // The program has reached its checkpoint, and each process now forks when asked.

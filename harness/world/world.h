@@ -56,15 +56,19 @@ struct Progress {
   bool searcher_on = false;
   bool hold_current = false;
   bool last_step_preempted = false;
-  bool kill_pending = false;  // A kill fault has not happened yet.
+  bool kill_pending = false;  // There is a kill fault.
+  bool killed_any = false;
+  ProcessId failed_process = kNone;
   uint32_t held = 0;
   uint32_t live_ranks = 0;
+  uint32_t launchers = 0;  // Ranks that are still a shell; see RunOptions::skip_launcher.
   uint32_t live_processes = 0;
   int32_t next_pid = kFirstPid;
   uint64_t search_began_at = 0;
   uint64_t epoch = 0;       // Counts changes that a polling loop could be waiting for.
   uint32_t idle_polls = 0;  // The most that one actor has made since the last of them.
   uint32_t busy_steps = 0;  // Since time last passed because everybody waited.
+  Nanos last_progress = 0;
   Nanos idle_since = 0;
   Nanos yielding_since = 0;
   uint64_t last_clean_step = 0;  // The last step of the start-up before which the processes could be forked.
@@ -134,7 +138,9 @@ class World {
   uint32_t wake_interested(ObjectId object, uint64_t interests, uint32_t most = UINT32_MAX);
 
   // Adds an object to what the step in progress touches. Exhaustive search relies on all of them being told.
-  void touch(ObjectId object, Access access);
+  void touch(ObjectId object, Access access) {
+    if (state.searcher_on) searcher.on_touch(scene, object, access);
+  }
   // Adds a result to the trace hash, so that a run that differs is noticed.
   void observe(uint64_t value) { state.trace_hash = trace::mix(state.trace_hash, value); }
   // A number below `alternatives`; 0 during start-up.
@@ -143,7 +149,7 @@ class World {
   void note_progress() {
     ++state.epoch;
     state.idle_polls = 0;
-    state.idle_since = state.yielding_since = state.now;
+    state.last_progress = state.idle_since = state.yielding_since = state.now;
   }
 
   // Signals. Returns whether the signal ends the process, which the caller must then do. `thread` may be kNone.
@@ -210,6 +216,7 @@ class World {
   bool can_fork() const;
   void hold(ActorId actor);
   void mark_cycles();
+  void force_signal(ProcessId process, int signal);
 
   const search::Knowledge* knowledge_;
   Timers timers_;               // A heap by deadline.

@@ -33,6 +33,9 @@ using Answer = std::optional<long>;
 // Makes the call again after the signal handlers have run, if they all have SA_RESTART; otherwise gives EINTR.
 constexpr long kRestart = -512;
 
+// Does what the call asks, and runs the signal handlers that are then due.
+long dispatch(Syscall& call);
+
 // The families of calls.
 Answer on_socket_call(Syscall& call);  // All but moving bytes through a connected socket.
 Answer on_poll_call(Syscall& call);    // poll, select, epoll, timerfd.

@@ -5,6 +5,8 @@
 // on one of them makes it look again.
 #pragma once
 
+#include <sys/uio.h>
+
 #include "runtime/kernel/call.h"
 
 namespace rankle::runtime {
@@ -25,6 +27,7 @@ struct Descriptor {
   bool is_socket;   // All sockets share one interest bit, since what is done to one end shows at the other.
   ObjectId object;  // kNone for a file that nobody has written.
   uint64_t path;    // The name of a file's object, if it should get one.
+  bool is_anonymous;  // An eventfd or epoll.
 };
 
 // Looks at the descriptor if it is new. The reference holds until the next step.
@@ -32,9 +35,35 @@ Descriptor& descriptor(int fd);
 // Call when a descriptor is closed, or when the kernel returns a new one. Returns `fd`, which may be an error.
 long forget_descriptor(long fd);
 
+void note_closed(int fd);
+void note_copied(int from, int to);
+// The descriptor now carries a lock.
+void keep_state_in(int fd);
+// After an exec.
+void adopt_descriptors();
+// Above every open descriptor of the program.
+int descriptor_limit();
+
+// The buffers of a read or write of any form.
+class Buffers {
+ public:
+  explicit Buffers(const Syscall& call);
+  Buffers(const Buffers&) = delete;
+  Buffers& operator=(const Buffers&) = delete;
+  auto begin() const { return all_.begin(); }
+  auto end() const { return all_.end(); }
+  size_t total() const;
+
+ private:
+  iovec single_;
+  std::span<const iovec> all_;
+};
+
 uint64_t interest_in(const Descriptor& descriptor);
 // The scheduling point before an operation on a channel.
 void channel_step(const Syscall& call, int fd, Access access = Access::kWrite);
+// The step in progress looks at or changes the channel.
+void touch_channel(const Descriptor& descriptor, Access access);
 // After an operation that may make a descriptor ready.
 void wake_pollers(uint64_t interests);
 // Until `wake_pollers` with one of the interests, the deadline or a signal. `object` names the wait, and may be kNone.

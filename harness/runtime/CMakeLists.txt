@@ -1,0 +1,17 @@
+# The names of the system calls, from the kernel's header.
+find_file(RANKLE_SYSCALL_HEADER asm/unistd_64.h PATH_SUFFIXES x86_64-linux-gnu REQUIRED)
+file(STRINGS ${RANKLE_SYSCALL_HEADER} calls REGEX "^#define __NR_")
+list(TRANSFORM calls REPLACE "#define __NR_([a-z0-9_]+) ([0-9]+)" "{\\2, \"\\1\"},")
+list(JOIN calls "\n" calls)
+file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/syscall_names.inc CONTENT "${calls}\n")
+
+rankle_sources(sources . threads kernel process snapshot net tools python sanitizers spin)
+add_library(rankle_runtime SHARED ${sources})
+rankle_guest_code(rankle_runtime)
+target_include_directories(rankle_runtime PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(rankle_runtime PRIVATE rankle_world PUBLIC rankle_headers)
+# initfirst: take control before any other library's constructor runs.
+target_link_options(rankle_runtime PRIVATE -static-libgcc
+    "LINKER:-z,initfirst,-z,now,-z,defs,-Bsymbolic,--exclude-libs,ALL,--as-needed"
+    LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
+set_target_properties(rankle_runtime PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${RANKLE_LIBRARY_DIR})

@@ -1,0 +1,31 @@
+// The clocks that the program sees.
+#pragma once
+
+#include <ucontext.h>
+
+#include <csignal>
+#include <ctime>
+
+#include "runtime/api.h"
+
+namespace rankle::runtime {
+
+// Makes the vDSO and the processor's timestamp counter give virtual time too.
+void take_over_clocks(uintptr_t vdso);
+// Whether this fault was a read of the timestamp counter, which has then been done.
+bool emulate_timestamp(const siginfo_t& info, ucontext_t& context);
+// The dynamic loader reads the counter before the runtime is there to catch it.
+void allow_timestamps(bool allow);
+
+// What `clock` shows at a virtual time.
+timespec time_on(clockid_t clock, Nanos time);
+
+// A null time gives kForever.
+Nanos deadline_after(const timespec* duration);
+Nanos deadline_at(clockid_t clock, const timespec* time);
+
+inline bool is_valid(const timespec* time) {
+  return time == nullptr || (time->tv_nsec >= 0 && time->tv_nsec < trace::kSecond);
+}
+
+}  // namespace rankle::runtime

@@ -1,0 +1,70 @@
+// Mappings and random bytes.
+#include <sys/mman.h>
+
+#include <cerrno>
+
+#include "runtime/kernel/descriptors.h"
+#include "runtime/kernel/files.h"
+#include "runtime/real.h"
+#include "runtime/steps.h"
+#include "search/random.h"
+
+namespace rankle::runtime {
+namespace {
+
+long map(const Syscall& call) {
+  if ((call.arg[3] & MAP_ANONYMOUS) == 0) step_to_read(call, call.integer(4));
+  const long result = call.run();
+  if (result >= 0 && (call.arg[3] & MAP_SHARED) != 0 && (call.arg[2] & PROT_WRITE) != 0) hold_kernel_state();
+  return result;
+}
+
+}  // namespace
+
+long fill_with_random_bytes(void* buffer, size_t size) {
+  uint64_t& state = the_world().my_process().random;
+  search::Random random(state);
+  for (size_t i = 0; i < size; ++i) static_cast<uint8_t*>(buffer)[i] = static_cast<uint8_t>(random.next());
+  state = random.next();
+  return static_cast<long>(size);
+}
+
+Answer on_memory_call(Syscall& call) {
+  switch (call.number) {
+    case SYS_mmap:
+      return map(call);
+    case SYS_madvise:
+      // The fork that starts each schedule must keep all memory.
+      if (call.arg[2] == MADV_DONTFORK || call.arg[2] == MADV_WIPEONFORK) return call.arg[2] == MADV_DONTFORK ? 0 : -EINVAL;
+      return call.run();
+    case SYS_brk:
+    case SYS_mincore:
+    case SYS_mlock:
+    case SYS_mlock2:
+    case SYS_mlockall:
+    case SYS_mprotect:
+    case SYS_mremap:
+    case SYS_msync:
+    case SYS_munlock:
+    case SYS_munlockall:
+    case SYS_munmap:
+    case SYS_pkey_alloc:
+    case SYS_pkey_free:
+    case SYS_pkey_mprotect:
+      return call.run();
+    case SYS_getrandom:
+      return fill_with_random_bytes(call.pointer<void>(0), call.arg[1]);
+    default:
+      return std::nullopt;
+  }
+}
+
+// std::random_device::_M_getval, which otherwise asks the processor.
+RANKLE_ENTRY unsigned _ZNSt13random_device9_M_getvalEv(void* device) {
+  if (!in_control()) return RANKLE_REAL(_ZNSt13random_device9_M_getvalEv)(device);
+  unsigned value = 0;
+  fill_with_random_bytes(&value, sizeof value);
+  return value;
+}
+
+}  // namespace rankle::runtime

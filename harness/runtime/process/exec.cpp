@@ -1,0 +1,173 @@
+// execve. The new program gets the runtime whatever the environment says, and takes over the calling actor.
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "runtime/hooks.h"
+#include "runtime/kernel/clock.h"
+#include "runtime/kernel/files.h"
+#include "runtime/kernel/signals.h"
+#include "runtime/process/lifetime.h"
+#include "runtime/steps.h"
+
+namespace rankle::runtime {
+namespace {
+
+constexpr std::string_view kPreload = "LD_PRELOAD=";
+constexpr std::string_view kTunables = "GLIBC_TUNABLES=";
+
+// A copy of an environment with other values for the two variables that rankle needs.
+class Environment {
+ public:
+  Environment(char* const* envp, bool controlled) : preload_(kPreload), tunables_(kTunables) {
+    size_t count = 0;
+    while (envp != nullptr && envp[count] != nullptr) ++count;
+    bytes_ = (count + 3) * sizeof(char*);
+    entries_ = reinterpret_cast<const char**>(
+        sys(SYS_mmap, 0, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    const char** next = entries_;
+    std::string_view their_preload;
+    for (const char* entry : std::span(envp, count)) {
+      const std::string_view text = entry;
+      if (text.starts_with(kPreload)) {
+        their_preload = text.substr(kPreload.size());
+      } else if (text.starts_with(kTunables) && controlled) {
+        tunables_ << text.substr(kTunables.size());
+      } else {
+        *next++ = entry;
+      }
+    }
+    set_preload(their_preload, controlled);
+    if (preload_.size() > kPreload.size()) *next++ = preload_.c_str();
+    if (!controlled) return;
+    if (!tunables_.view().ends_with(world::kTunables)) {
+      tunables_ << (tunables_.size() > kTunables.size() ? ":" : "") << world::kTunables;
+    }
+    *next = tunables_.c_str();
+  }
+  ~Environment() { sys(SYS_munmap, entries_, bytes_); }
+  Environment(const Environment&) = delete;
+  Environment& operator=(const Environment&) = delete;
+
+  char* const* entries() const { return const_cast<char* const*>(entries_); }
+
+ private:
+  void set_preload(std::string_view theirs, bool controlled) {
+    const std::string_view ours = the_world().settings.preload;
+    const size_t at = theirs.find(ours);
+    if (at == std::string_view::npos) {
+      preload_ << theirs << (controlled && !theirs.empty() ? ":" : "") << (controlled ? ours : "");
+    } else if (controlled) {
+      preload_ << theirs;
+    } else {
+      theirs.remove_prefix(at + ours.size());  // What comes before ours is a sanitizer's runtime, or the watcher.
+      preload_ << (theirs.starts_with(':') ? theirs.substr(1) : theirs);
+    }
+  }
+
+  Text<8192> preload_;
+  Text<1024> tunables_;
+  const char** entries_;
+  size_t bytes_;
+};
+
+// Why the dynamic loader would not load the runtime into this program, or null.
+const char* obstacle_in(const char* path) {
+  const long fd = sys(SYS_open, path, O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return nullptr;
+  struct stat info {};
+  sys(SYS_fstat, fd, &info);
+  const char* obstacle = nullptr;
+  Elf64_Ehdr header{};
+  sys(SYS_pread64, fd, &header, sizeof header, 0);
+  if (std::string_view(reinterpret_cast<char*>(header.e_ident), SELFMAG) == ELFMAG) {
+    obstacle = header.e_ident[EI_CLASS] == ELFCLASS64 ? "is statically linked" : "is not a 64-bit program";
+    for (int i = 0; i < header.e_phnum && header.e_ident[EI_CLASS] == ELFCLASS64; ++i) {
+      Elf64_Phdr segment{};
+      sys(SYS_pread64, fd, &segment, sizeof segment, header.e_phoff + i * sizeof segment);
+      if (segment.p_type == PT_INTERP) obstacle = nullptr;
+    }
+    if ((info.st_mode & (S_ISUID | S_ISGID)) != 0) obstacle = "is set-uid or set-gid";
+  }
+  sys(SYS_close, fd);
+  return obstacle;
+}
+
+void finish_other_threads() {
+  auto& world = the_world();
+  for (ActorId id = 0; id < world.actors.size(); ++id) {
+    const world::Actor& actor = world.actors[id];
+    const bool other = id != world.current() && actor.process == local.process;
+    if (other && actor.state != world::ActorState::kFinished) world.finish_actor(id);
+  }
+  world.my_process().main = world.current();
+  world.me().tid = world.my_process().pid;
+  reset_signal_handlers();
+}
+
+[[noreturn]] void run_uncontrolled(const char* path, char* const* argv, char* const* envp) {
+  auto& world = the_world();
+  finish_other_threads();
+  world.my_process().is_tool = true;
+  const std::string_view name = path;
+  world.me().name = world.journal.intern(name.substr(name.rfind('/') + 1));
+  close_on_exec_descriptors();
+  finish_exec();
+  const Environment plain(envp, false);
+  exit_process(tools::run_build_tool(path, argv, plain.entries()));
+}
+
+}  // namespace
+
+void finish_exec() {
+  auto& world = the_world();
+  world::Process& process = world.my_process();
+  if (process.is_execing) finish_other_threads();
+  process.is_execing = false;
+  process.has_execed = true;
+  world.wake_all(process.events);
+  world.wake_all(world.state.io);  // Descriptors have been closed.
+}
+
+long execute(const Syscall& call) {
+  auto& world = the_world();
+  const int first = call.number == SYS_execveat ? 1 : 0;
+  const Path path(first == 1 ? call.integer(0) : AT_FDCWD, call.pointer<const char>(first));
+  auto* const* argv = call.pointer<char* const>(first + 1);
+  auto* const* envp = call.pointer<char* const>(first + 2);
+  step_to_read(call, path);
+  if (const long error = sys(SYS_access, path.c_str(), X_OK); error != 0) return error;
+
+  const bool is_rank = local.process < world.settings.ranks;
+  if (!is_rank && tools::is_build_tool(path.c_str(), argv)) run_uncontrolled(path.c_str(), argv, envp);
+  if (const char* obstacle = obstacle_in(path.c_str())) {
+    // Library code runs helpers such as ldconfig while it starts up, when nothing is being searched.
+    if (!is_rank && world.me().quiet > 0) run_uncontrolled(path.c_str(), argv, envp);
+    lose_control(Text<1024>("the program ran ", path.view(), ", which ", obstacle,
+                            "; name it with --tool to run it uncontrolled"));
+  }
+
+  step({.kind = OpKind::kProcess, .object = world.my_process().events, .site = call.site()}, "exec");
+  detail(path.view());
+  touch_open_descriptors();
+  const Environment controlled(envp, true);
+  Syscall real = call;
+  real.arg[first + 2] = to_register(controlled.entries());
+  world::Process& process = world.my_process();
+  process.is_execing = true;
+  allow_timestamps(true);
+  // A nudge would kill the new program before it has a handler.
+  const world::SignalSet nudge = world::signal_bit(spin::kNudgeSignal);
+  sys(SYS_rt_sigprocmask, SIG_BLOCK, &nudge, nullptr, sizeof nudge);
+  const long error = real.run();
+  sys(SYS_rt_sigprocmask, SIG_UNBLOCK, &nudge, nullptr, sizeof nudge);
+  allow_timestamps(false);
+  process.is_execing = false;
+  return error;
+}
+
+}  // namespace rankle::runtime
