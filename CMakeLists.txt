@@ -7,7 +7,7 @@ include(cmake/testing.cmake)
 
 foreach(part
     harness/trace harness/search harness/world harness/gpu/ptx harness/gpu harness/runtime harness/runtime/cuda
-    harness/runtime/watch reports harness/explorer tools harness/gtest harness/python fixtures scenarios tests
+    harness/watch harness/runtime/watch reports harness/explorer tools harness/gtest harness/python fixtures scenarios tests
     packaging)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})

@@ -50,6 +50,7 @@ struct WaitReport {
   Text<> what;  // Fills "waits in CALL for ...". Left empty, the object's label is used.
   world::Hang hang = world::Hang::kPlain;
   trace::FixedVector<ActorId, 64> blockers;
+  world::StackId stack = 0;  // Shown in place of the actor's own: where a stream's work was queued.
 };
 
 // A borrowed callable that fills a WaitReport. It runs on the waiting actor, and may add notes to the journal.

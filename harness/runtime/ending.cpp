@@ -45,7 +45,7 @@ void describe(ActorId self) {
                                 .object = object,
                                 .number = polling ? world.state.last_progress : actor.since,
                                 .text = world.journal.intern(thread.call),
-                                .stack = capture_stack(),
+                                .stack = report.stack != 0 ? report.stack : capture_stack(),
                                 .other_text = world.journal.intern(report.what)});
   for (const ActorId blocker : report.blockers) {
     world.journal.add(world::Note{.kind = NoteKind::kBlocker, .actor = blocker});

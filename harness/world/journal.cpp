@@ -43,6 +43,8 @@ void Journal::remark(std::string_view sentence) {
     if (note.kind == NoteKind::kRemark && note.text == id) return;
   }
   add(Note{.kind = NoteKind::kRemark, .text = id});
+  const bool known = std::find(remarks_ever_.begin(), remarks_ever_.end(), id) != remarks_ever_.end();
+  if (!known && !remarks_ever_.full()) remarks_ever_.push_back(id);
 }
 
 void Journal::print(std::string_view bytes) {

@@ -76,6 +76,7 @@ class Journal {
 
   void add(const Note& note);
   void remark(std::string_view sentence);  // Once, however often it is called.
+  std::span<const TextId> remarks_ever() const { return remarks_ever_; }  // In any schedule.
   std::span<const Note> notes() const { return notes_; }
 
   void add(const StepRecord& step) { steps_[step_count_++ % kKeptSteps] = step; }
@@ -102,6 +103,7 @@ class Journal {
   uint64_t step_count_;
   uint64_t output_size_;
   FixedVector<Note, 1 << 19> notes_;
+  FixedVector<TextId, 256> remarks_ever_;
   uint32_t buckets_[1 << 16];
   FixedVector<uint64_t, 1 << 25> pool_;
   StepRecord steps_[kKeptSteps];

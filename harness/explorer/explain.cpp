@@ -1,0 +1,206 @@
+#include "explorer/explain.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <unordered_map>
+
+#include "explorer/explorer.h"
+#include "explorer/symbolizer.h"
+
+namespace rankle::explorer {
+namespace {
+
+using trace::kNone;
+using world::NoteKind;
+using world::ObjectKind;
+
+// By world::ObjectKind.
+constexpr std::string_view kObjectNames[] = {"mutex",  "read-write lock", "condition variable", "semaphore", "barrier",
+                                             "initialisation", "futex",   "variable",           "",          "",
+                                             "file",   "channel",         "",                   ""};
+
+bool is_python_library(const std::string& file) {
+  const bool installed = file.find("-packages/") != std::string::npos;
+  return file.starts_with("<frozen") || (file.find("/lib/python3") != std::string::npos && !installed);
+}
+
+class Reader {
+ public:
+  explicit Reader(const Worker& worker) : worker_(worker), world_(worker.world()), journal_(world_.journal) {}
+
+  trace::Finding read(const Run& run) {
+    finding_.kind = run.kind;
+    finding_.trace_hash = run.trace_hash;
+    finding_.preemptions = run.preemptions;
+    read_actors();
+    read_steps();
+    for (const world::Note& note : journal_.notes()) read_note(note);
+    const auto [older, newer] = journal_.output();
+    finding_.output = worker_.raw_output().append(older).append(newer);
+    return std::move(finding_);
+  }
+
+ private:
+  std::string text(world::TextId id) const { return std::string(journal_.text(id)); }
+
+  void read_actors() {
+    std::vector<uint32_t> threads(world_.processes.size());
+    for (trace::ActorId id = 0; id < world_.actors.size(); ++id) {
+      const world::Actor& actor = world_.actors[id];
+      const world::Process& process = world_.processes[actor.process];
+      const bool is_rank = actor.process < world_.settings.ranks;
+      std::string name = text(actor.name);
+      const bool numbered = id != process.main && actor.kind == world::ActorKind::kThread;
+      if (numbered) ++threads[actor.process];
+      if (name.empty()) name = numbered ? fmt::format("thread {}", threads[actor.process]) : "main";
+      if (!is_rank) name = fmt::format("process {} {}", actor.process - world_.settings.ranks + 1, name);
+      if (world_.settings.ranks > 1) name = fmt::format("rank {} {}", process.rank, name);
+      finding_.actors.push_back({.name = name,
+                                 .stream = actor.kind == world::ActorKind::kStream,
+                                 .process = actor.process,
+                                 .rank = process.rank,
+                                 .finished = actor.state == world::ActorState::kFinished});
+    }
+  }
+
+  void read_steps() {
+    for (uint64_t n = 0; n < journal_.kept_steps(); ++n) {
+      const world::StepRecord& step = journal_.kept_step(n);
+      if (world_.actors[step.actor].kind == world::ActorKind::kService) continue;
+      const bool own_life = step.object == world_.actors[step.actor].life;
+      finding_.steps.push_back({.index = step.index,
+                                .actor = step.actor,
+                                .time = step.time,
+                                .kind = step.kind,
+                                .call = text(step.call),
+                                .object = own_life ? "" : object_name(step.object),
+                                .detail = text(step.detail),
+                                .stack = stack(step.stack),
+                                .preempts = step.preempts});
+    }
+  }
+
+  void read_note(const world::Note& note) {
+    switch (note.kind) {
+      case NoteKind::kRemark:
+        finding_.notes.push_back(text(note.text));
+        break;
+      case NoteKind::kEvidence:
+        finding_.evidence.push_back({note.text == 0 ? "ended here" : text(note.text), note.actor, stack(note.stack)});
+        break;
+      case NoteKind::kWait:
+        finding_.waits.push_back({.actor = note.actor,
+                                  .call = text(note.text),
+                                  .object = note.other_text != 0 ? text(note.other_text) : object_name(note.object),
+                                  .stack = stack(note.stack),
+                                  .since = note.number,
+                                  .polling = note.flag,
+                                  .in_cycle = world_.actors[note.actor].in_cycle});
+        break;
+      case NoteKind::kBlocker:
+        if (!finding_.waits.empty() && note.actor < finding_.actors.size()) finding_.waits.back().blockers.push_back(note.actor);
+        break;
+      case NoteKind::kStall:
+        finding_.stalls.push_back({.actor = note.actor,
+                                   .call = text(note.text),
+                                   .stack = stack(note.stack),
+                                   .waited = note.number,
+                                   .ended = note.flag,
+                                   .collective = text(note.other_text),
+                                   .collective_stack = stack(note.other_stack),
+                                   .advice = text(note.advice)});
+        break;
+      case NoteKind::kAbsentRank:
+        if (!finding_.stalls.empty()) finding_.stalls.back().absent.push_back(absent_rank(note));
+        break;
+      case NoteKind::kRankOperation:
+        finding_.rank_operations.push_back({note.rank, static_cast<uint64_t>(note.number), text(note.text), stack(note.stack), note.flag});
+        break;
+    }
+  }
+
+  trace::AbsentRank absent_rank(const world::Note& note) {
+    trace::AbsentRank absent{note.rank, note.actor, text(note.text), stack(note.stack)};
+    if (note.actor >= finding_.actors.size()) return absent;
+    for (const world::Note& wait : journal_.notes()) {
+      if (wait.kind != NoteKind::kWait || wait.actor != note.actor) continue;
+      if (absent.doing.empty()) absent.doing = "waits in " + text(wait.text);
+      absent.stack = stack(wait.stack);
+    }
+    if (absent.doing.empty()) absent.doing = finding_.actors[note.actor].finished ? "has exited" : "is running";
+    return absent;
+  }
+
+  const std::string& object_name(trace::ObjectId id) {
+    auto [entry, is_new] = object_names_.try_emplace(id);
+    if (is_new && id != kNone) entry->second = name_object(world_.objects[id], id);
+    return entry->second;
+  }
+
+  std::string name_object(const world::Object& object, trace::ObjectId id) {
+    if (object.label != 0) return text(object.label);
+    for (trace::ActorId actor = 0; object.kind == ObjectKind::kActor && actor < world_.actors.size(); ++actor) {
+      if (world_.actors[actor].life == id) return finding_.actors[actor].name;
+    }
+    const std::string_view kind = kObjectNames[static_cast<int>(object.kind)];
+    if (kind.empty()) return "";
+    for (const world::RawFrame& place : journal_.stack(object.symbol)) {
+      const std::string name = symbolizer_.variable(worker_.keeper().host_path(text(place.file)), place.place);
+      if (!name.empty()) return fmt::format("{} {}", kind, name);
+    }
+    return fmt::format("{} {}", kind, ++objects_of_kind_[object.kind]);
+  }
+
+  trace::StackId stack(world::StackId id) {
+    if (id == 0) return kNone;
+    const auto [entry, is_new] = stack_ids_.try_emplace(id, finding_.stacks.size());
+    if (!is_new) return entry->second;
+    trace::Stack frames;
+    for (const world::RawFrame& raw : journal_.stack(id)) add_frames(raw, frames);
+    // Under Python, native code without source lines is the interpreter or a library.
+    if (std::any_of(frames.begin(), frames.end(), [](const trace::Frame& frame) { return frame.python; })) {
+      for (trace::Frame& frame : frames) frame.library |= !frame.python && frame.source.empty();
+    }
+    finding_.stacks.push_back(std::move(frames));
+    return entry->second;
+  }
+
+  void add_frames(const world::RawFrame& raw, trace::Stack& frames) {
+    const std::string file = text(raw.file);
+    const std::string host_file = worker_.keeper().host_path(worker_.directory() / std::filesystem::path(file));
+    if (raw.function != 0) {
+      const auto line = static_cast<uint32_t>(raw.place);
+      frames.push_back({text(raw.function), file, line, "", true, is_python_library(file), symbolizer_.source_line(host_file, line)});
+    } else if (!file.starts_with(own_folder_)) {
+      for (trace::Frame& frame : symbolizer_.resolve(host_file, raw.place)) {
+        frame.module = file;
+        frames.push_back(std::move(frame));
+      }
+    }
+  }
+
+  const Worker& worker_;
+  const world::World& world_;
+  const world::Journal& journal_;
+  const std::string own_folder_ = library_folder();
+  Symbolizer symbolizer_;
+  trace::Finding finding_;
+  std::unordered_map<world::StackId, trace::StackId> stack_ids_;
+  std::unordered_map<trace::ObjectId, std::string> object_names_;
+  std::unordered_map<ObjectKind, uint32_t> objects_of_kind_;
+};
+
+}  // namespace
+
+trace::Finding read_finding(const Worker& worker, const Run& run) { return Reader(worker).read(run); }
+
+std::vector<std::string> remarks_in(const world::World& world) {
+  std::vector<std::string> remarks;
+  for (const world::Note& note : world.journal.notes()) {
+    if (note.kind == NoteKind::kRemark) remarks.emplace_back(world.journal.text(note.text));
+  }
+  return remarks;
+}
+
+}  // namespace rankle::explorer

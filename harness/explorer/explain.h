@@ -1,0 +1,20 @@
+// Turning what a detailed run left in its world into a finding that a person can read.
+#pragma once
+
+#include "explorer/worker.h"
+#include "trace/finding.h"
+
+namespace rankle::explorer {
+
+// Everything but the summary, the schedule's path and the critical pair.
+trace::Finding read_finding(const Worker& worker, const Run& run);
+
+// One line that says what happened. `given` is what the runtime said, if anything.
+std::string summarize(const trace::Finding& finding, const world::World& world, const std::string& given);
+
+// " at file:line" for the innermost frame of the program's own code, or nothing.
+std::string place_of(const trace::Finding& finding, trace::StackId stack);
+
+std::vector<std::string> remarks_in(const world::World& world);
+
+}  // namespace rankle::explorer

@@ -1,0 +1,256 @@
+// The search: a first schedule from the program's start, which shows where the checkpoint can be, and then rounds of
+// schedules from that checkpoint.
+#include "explorer/explorer.h"
+
+#include <fmt/core.h>
+
+#include <bit>
+#include <set>
+
+#include "explorer/exhaust.h"
+#include "explorer/explain.h"
+#include "explorer/pool.h"
+#include "explorer/replay.h"
+#include "explorer/shrink.h"
+
+namespace rankle::explorer {
+namespace {
+
+using trace::Verdict;
+using world::Ending;
+using world::Mode;
+
+bool passed(const Run& run) { return run.ending == Ending::kPass || run.ending == Ending::kBehindFault; }
+
+bool has_stalls(const world::World& world) {
+  const auto notes = world.journal.notes();
+  return std::any_of(notes.begin(), notes.end(), [](const world::Note& n) { return n.kind == world::NoteKind::kStall; });
+}
+
+class Search {
+ public:
+  Search(const trace::Command& command, const trace::RunOptions& run, const SearchOptions& options, std::string out)
+      : session_(command, run, options.environment),
+        options_(options),
+        out_(std::move(out)),
+        launch_{.strategy = options.strategy, .kernel_threads = options.kernel_threads} {
+    result_.command = command.argv;
+    if (options.time_limit != trace::kForever) session_.deadline = session_.began + options.time_limit;
+  }
+
+  trace::Result run() {
+    run_first();
+    if (options_.strategy == search::Strategy::kExhaustive) {
+      run_exhaustively();
+    } else {
+      while (!over_ && result_.schedules < options_.schedules) run_round();
+    }
+    return conclude();
+  }
+
+ private:
+  void run_first() {
+    // Exhaustive search runs its own first schedule; this one only finds the checkpoint.
+    const bool counts = options_.strategy != search::Strategy::kExhaustive;
+    auto worker = std::make_unique<Worker>(session_, launch_);
+    first_ = worker->run_once(counts ? Mode::kSearch : Mode::kGuide, {}, 1);
+    if (worker->world().state.launchers > 0 && first_.ending != Ending::kRunning) {
+      session_.options.skip_launcher = false;
+      worker.reset();
+      return run_first();
+    }
+    if (!worker->keeper().has_namespace()) {
+      remarks_.insert("There are no mount namespaces here: TMPDIR differs between runs, and /dev/shm is not put back.");
+    }
+    checkpoint_ = worker->world().state.last_clean_step;
+    pool_.emplace(session_, launch_, checkpoint_);
+    collect({worker.get()});
+    if (passed(first_) && has_stalls(worker->world())) stalling_ = first_.choices;
+    worker.reset();
+    if (counts || first_.ending == Ending::kRunning) account({.first = 1, .steps = first_.steps, .last = first_});
+    adopt_racy_sites();
+  }
+
+  void run_round() {
+    const uint64_t done = result_.schedules;
+    const uint64_t last = std::min(options_.schedules, done + search::round_end(done - restarted_at_) - (done - restarted_at_));
+    const uint64_t jobs = options_.jobs != 0 ? options_.jobs : session_.cpus.size();
+    pool_->grow(static_cast<uint32_t>(std::min({jobs, options_.schedules - done, 2 * done})));
+    if (done == 1 && restarted_at_ == 0 && passed(first_) && !repeats(first_)) return;
+
+    const auto ends_round = [&](const Run& run) {
+      return !passed(run) && !(run.ending == Ending::kFinding && options_.keep_going);
+    };
+    const std::vector<Batch> batches = pool_->run_round(done + 1, last, ends_round, [&](uint64_t more) { report_progress(done + more); });
+    collect(pool_->workers());
+    // A sample is run again, each time the count has doubled, to see that control holds.
+    std::optional<Run> sample;
+    for (Worker* worker : pool_->workers()) {
+      if (std::bit_width(last) == std::bit_width(done) || batches.back().last.index != worker->world().order.index) continue;
+      sample = batches.back().last;
+      sample->choices = worker->choices();
+      if (!stalling_ && passed(*sample) && has_stalls(worker->world())) stalling_ = sample->choices;
+    }
+    for (const Batch& batch : batches) {
+      if (!over_) account(batch);
+    }
+    if (!over_ && sample && passed(*sample)) repeats(*sample);
+    adopt_racy_sites();
+  }
+
+  void run_exhaustively() {
+    if (over_) return;
+    const Exhaustion exhaustion = exhaust(pool_->first(), options_.preemption_bound, [&](Run run) {
+      run.index = result_.schedules + 1;
+      for (std::string& remark : remarks_in(pool_->first().world())) remarks_.insert(std::move(remark));
+      account({.first = run.index, .steps = run.steps, .last = run}, true);
+      report_progress(result_.schedules);
+      return !over_ && result_.schedules <= options_.schedules;
+    });
+    for (const Run& run : std::exchange(unexplained_, {})) explain(run);
+    result_.schedules = std::min(result_.schedules, options_.schedules);
+    result_.exhaustive = exhaustion.complete && result_.reason.empty();
+    result_.distinct = exhaustion.distinct;
+    result_.still_growing = !exhaustion.complete;
+    remarks_.insert(exhaustion.assumptions.begin(), exhaustion.assumptions.end());
+    if (!exhaustion.complete && result_.findings.empty()) {
+      remarks_.insert("The exhaustive search was not complete, so this is no proof. Raise --schedules or --time-limit.");
+    }
+  }
+
+  void collect(const std::vector<Worker*>& workers) {
+    std::vector<search::Searcher*> searchers;
+    for (Worker* worker : workers) {
+      searchers.push_back(&worker->world().searcher);
+      for (const world::TextId remark : worker->world().journal.remarks_ever()) remarks_.emplace(worker->world().journal.text(remark));
+      racy_sites_.insert(worker->station().racy_sites.begin(), worker->station().racy_sites.end());
+    }
+    search::learn(session_.knowledge(), searchers);
+  }
+
+  // New scheduling points make it another program to the strategies, so the search starts afresh.
+  void adopt_racy_sites() {
+    std::vector<uint64_t>& sites = session_.options.racy_sites;
+    racy_sites_.insert(sites.begin(), sites.end());
+    if (over_ || racy_sites_.size() == sites.size() || racy_sites_.size() > 4096) return;
+    sites.assign(racy_sites_.begin(), racy_sites_.end());
+    pool_.emplace(session_, launch_, 0);
+    session_.knowledge_memory.zero();
+    restarted_at_ = result_.schedules;
+    stalling_.reset();
+  }
+
+  void account(const Batch& batch, bool explain_later = false) {
+    const Run& run = batch.last;
+    result_.schedules = run.ending == Ending::kRunning ? run.index - 1 : run.index;
+    result_.steps += batch.steps;
+    result_.behind_fault += run.ending == Ending::kBehindFault ? 1 : 0;
+    if (passed(run)) return;
+    if (run.ending == Ending::kWrongSetUp) throw trace::UsageError(run.summary);
+    over_ = run.ending != Ending::kFinding || !options_.keep_going;
+    if (run.ending == Ending::kFinding) {
+      if (++occurrences_[run.cause] > 1) return;
+      explain_later ? unexplained_.push_back(run) : explain(run);
+    } else if (run.ending != Ending::kRunning) {
+      const Replayed replayed = replay_in_detail(session_, launch_, Mode::kGuide, run.choices);
+      result_.reason = replayed.run.summary == run.summary ? reason_for(replayed) : run.summary;
+    }
+  }
+
+  bool repeats(const Run& run) {
+    const Run again = pool_->first().run(Mode::kReplay, run.choices, false);
+    if (again.ending == Ending::kRunning || (again.ending == run.ending && again.trace_hash == run.trace_hash)) return true;
+    result_.reason = explain_divergence(session_, launch_, run.choices);
+    over_ = true;
+    return false;
+  }
+
+  void explain(const Run& found) {
+    Launch launch = launch_;
+    launch.must_finish = true;
+    const bool shrinks = options_.shrink && found.choices.turns.size() + found.choices.picks.size() > 1 && !session_.must_stop();
+    const Shrunk shrunk = shrinks ? shrink(pool_->first(), found) : Shrunk{found};
+    const Run& run = shrunk.run;
+    Replayed replayed = replay_in_detail(session_, launch, Mode::kReplay, run.choices);
+    trace::Finding& finding = replayed.finding;
+    if (replayed.run.ending == Ending::kRunning) {
+      finding = {.kind = run.kind, .summary = "interrupted before it was explained; replay it", .trace_hash = run.trace_hash};
+    } else if (replayed.run.ending != run.ending || replayed.run.kind != run.kind || replayed.run.trace_hash != run.trace_hash) {
+      result_.reason = fmt::format("schedule {} gave a {} that did not replay: {}", found.index, name_of(run.kind),
+                                   explain_divergence(session_, launch, run.choices));
+      over_ = true;
+      return;
+    }
+    if (shrunk.critical_steps) finding.critical_pair = pair_of(finding, *shrunk.critical_steps);
+    finding.found_at = found.index;
+    save_schedule(session_, run, out_, finding);
+    result_.findings.push_back(std::move(finding));
+    causes_.push_back(found.cause);
+  }
+
+  static std::optional<trace::CriticalPair> pair_of(const trace::Finding& finding, std::pair<uint64_t, uint64_t> steps) {
+    const auto find = [&](uint64_t index) {
+      return std::find_if(finding.steps.begin(), finding.steps.end(), [&](const auto& step) { return step.index == index; });
+    };
+    if (find(steps.first) == finding.steps.end() || find(steps.second) == finding.steps.end()) return std::nullopt;
+    return trace::CriticalPair{*find(steps.first), *find(steps.second)};
+  }
+
+  void report_progress(uint64_t schedules) {
+    if (!options_.on_progress) return;
+    trace::Result progress{.schedules = schedules, .steps = result_.steps, .seconds = session_.seconds()};
+    progress.distinct = session_.knowledge().distinct;
+    progress.findings.resize(result_.findings.size());
+    options_.on_progress(progress);
+  }
+
+  trace::Result conclude() {
+    pool_.reset();
+    result_.interrupted = interrupted();
+    if (result_.reason.empty() && result_.interrupted) result_.reason = fmt::format("interrupted after {} schedules", result_.schedules);
+    if (result_.reason.empty() && result_.schedules == 0) result_.reason = "no schedule ended within the time limit";
+    result_.verdict = !result_.findings.empty() ? Verdict::kFail : result_.reason.empty() ? Verdict::kPass : Verdict::kInconclusive;
+    for (size_t i = 0; i < causes_.size(); ++i) result_.findings[i].occurrences = occurrences_[causes_[i]];
+    if (options_.strategy != search::Strategy::kExhaustive) {
+      result_.distinct = std::max<uint64_t>(session_.knowledge().distinct, result_.schedules > 0 ? 1 : 0);
+      result_.still_growing = session_.knowledge().last_new_at > result_.schedules - result_.schedules / 10 - 1;
+    }
+    if (result_.verdict == Verdict::kPass && stalling_) {
+      trace::Finding stalls = replay_in_detail(session_, launch_, Mode::kGuide, *stalling_).finding;
+      stalls.steps.clear();
+      if (!stalls.stalls.empty()) result_.short_stalls = std::move(stalls);
+    }
+    for (const trace::Finding& finding : result_.findings) {
+      for (const std::string& note : finding.notes) remarks_.erase(note);
+    }
+    result_.notes.assign(remarks_.begin(), remarks_.end());
+    result_.seconds = session_.seconds();
+    return std::move(result_);
+  }
+
+  Session session_;
+  const SearchOptions& options_;
+  std::string out_;
+  Launch launch_;
+  std::optional<Pool> pool_;
+  Run first_;
+  uint64_t checkpoint_ = 0;
+  uint64_t restarted_at_ = 0;
+  bool over_ = false;
+  trace::Result result_;
+  std::set<std::string> remarks_;
+  std::set<uint64_t> racy_sites_;
+  std::map<uint64_t, uint64_t> occurrences_;  // By cause.
+  std::vector<uint64_t> causes_;              // Of result_.findings.
+  std::vector<Run> unexplained_;              // Shrinking them would disturb the exhaustive search's worker.
+  std::optional<trace::Choices> stalling_;    // A passing schedule with needless waits under the limit.
+};
+
+}  // namespace
+
+trace::Result explore(const trace::Command& command, const trace::RunOptions& run, const SearchOptions& search,
+                      const std::string& out) {
+  return Search(command, run, search, out).run();
+}
+
+}  // namespace rankle::explorer

@@ -1,0 +1,207 @@
+#include "explorer/keeper.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/personality.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include "runtime/hooks.h"
+
+namespace rankle::explorer {
+namespace {
+
+// One path in every worker and every replay, so that nothing that the program derives from it differs.
+constexpr const char* kMountPoint = "/tmp/rankle-scratch";
+constexpr int kLifelineFd = 3;
+
+bool write_to(const char* path, const std::string& text) { return static_cast<bool>(std::ofstream(path) << text << std::flush); }
+
+bool enter_user_namespace() {
+  const uid_t user = geteuid();
+  const gid_t group = getegid();
+  return unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 && write_to("/proc/self/setgroups", "deny") &&
+         write_to("/proc/self/uid_map", fmt::format("{0} {0} 1", user)) &&
+         write_to("/proc/self/gid_map", fmt::format("{0} {0} 1", group));
+}
+
+bool mount_scratch() {
+  struct stat info {};
+  mkdir(kMountPoint, 0755);
+  if (lstat(kMountPoint, &info) != 0 || !S_ISDIR(info.st_mode)) return false;
+  if (unshare(CLONE_NEWNS) != 0 && !enter_user_namespace()) return false;
+  return mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
+         mount("rankle", kMountPoint, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0700") == 0 &&
+         mount("rankle", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777") == 0;
+}
+
+// A user namespace that cannot be set up cannot be left either, so a child tries first.
+bool namespaces_work(const Program& program) {
+  if (getenv("RANKLE_NO_NAMESPACES") != nullptr) return false;
+  for (const std::string& path : {program.path, program.command.directory}) {
+    if (path.starts_with("/dev/shm")) return false;  // The mount would hide it.
+  }
+  const pid_t child = fork();
+  if (child == 0) _exit(mount_scratch() ? 0 : 1);
+  int status = 1;
+  while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status == 0;
+}
+
+[[noreturn]] void become_rank(const KeeperPlan& plan, uint32_t rank) {
+  Environment environment = plan.program.environment;
+  environment["RANK"] = environment["LOCAL_RANK"] = std::to_string(rank);
+  environment["TMPDIR"] = environment["XDG_CACHE_HOME"] = plan.shared.world.settings.scratch;
+  environment["PWD"] = plan.program.command.directory;
+  std::vector<std::string> entries;
+  for (const auto& [name, value] : environment) entries.push_back(fmt::format("{}={}", name, value));
+  const auto pointers = [](const std::vector<std::string>& strings) {
+    std::vector<char*> list;
+    list.reserve(strings.size() + 1);
+    for (const std::string& string : strings) list.push_back(const_cast<char*>(string.c_str()));
+    list.push_back(nullptr);
+    return list;
+  };
+
+  plan.shared.world.processes[rank].real_pid = getpid();
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  close(kLifelineFd);
+  sigset_t nudge;  // Blocked until the runtime has a handler for it.
+  sigemptyset(&nudge);
+  sigaddset(&nudge, runtime::spin::kNudgeSignal);
+  sigprocmask(SIG_SETMASK, &nudge, nullptr);
+  for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
+  execve(plan.program.path.c_str(), pointers(plan.program.command.argv).data(), pointers(entries).data());
+  dprintf(STDERR_FILENO, "%s\n", std::strerror(errno));
+  _exit(127);
+}
+
+void arrange_descriptors(const KeeperPlan& plan, int lifeline) {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = std::min<rlim_t>(std::max<rlim_t>(files.rlim_cur, 4096), std::min<rlim_t>(files.rlim_max, 65536));
+  setrlimit(RLIMIT_NOFILE, &files);
+  const std::pair<int, int> moves[] = {{plan.shared_fd, world::kSharedFd}, {plan.knowledge_fd, world::kKnowledgeFd},
+                                       {plan.output_fd, STDOUT_FILENO},    {plan.output_fd, STDERR_FILENO},
+                                       {lifeline, kLifelineFd},            {open("/dev/null", O_RDONLY), STDIN_FILENO}};
+  std::vector<int> copies;  // Above every target but the two high ones, so that no move overwrites a source.
+  for (const auto& move : moves) copies.push_back(fcntl(move.first, F_DUPFD, 900));
+  for (size_t i = 0; i < copies.size(); ++i) dup2(copies[i], moves[i].second);
+  if (close_range(kLifelineFd + 1, world::kKnowledgeFd - 1, 0) != 0) {
+    for (int fd = kLifelineFd + 1; fd < world::kKnowledgeFd; ++fd) close(fd);
+  }
+  close_range(world::kSharedFd + 1, ~0U, 0);
+}
+
+void kill_descendants() {
+  // A killed child's children are adopted, and killed in the next pass. A child that is not reaped keeps its pid.
+  for (;;) {
+    std::ifstream children(fmt::format("/proc/self/task/{}/children", getpid()));
+    if (!children) kill(0, SIGKILL);  // The keeper's own process group, which it founded.
+    for (pid_t child = 0; children >> child;) kill(child, SIGKILL);
+    if (waitpid(-1, nullptr, 0) < 0 && errno == ECHILD) return;
+    while (waitpid(-1, nullptr, WNOHANG) > 0) {
+    }
+  }
+}
+
+[[noreturn]] void keep(const KeeperPlan& plan, int lifeline, bool use_namespace, pid_t rankle) {
+  setsid();
+  prctl(PR_SET_NAME, "keeper");
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  arrange_descriptors(plan, lifeline);
+  const rlimit no_core{0, 0};
+  setrlimit(RLIMIT_CORE, &no_core);
+  if (personality(ADDR_NO_RANDOMIZE) < 0) {
+    plan.shared.world.journal.remark("Address-space randomisation cannot be turned off here, so addresses differ between runs.");
+  }
+  if (plan.cpu >= 0) {
+    cpu_set_t cpus{};
+    CPU_SET(plan.cpu, &cpus);
+    sched_setaffinity(0, sizeof cpus, &cpus);
+  }
+
+  sigset_t child_ended;
+  sigset_t others;
+  sigemptyset(&child_ended);
+  sigaddset(&child_ended, SIGCHLD);
+  sigprocmask(SIG_BLOCK, &child_ended, &others);
+  sigdelset(&others, SIGCHLD);
+  std::signal(SIGCHLD, [](int) {});
+  int error = (use_namespace && !mount_scratch()) || chdir(plan.program.command.directory.c_str()) != 0 ? errno : 0;
+  for (uint32_t rank = 0; error == 0 && rank < plan.shared.world.settings.ranks; ++rank) {
+    const pid_t pid = fork();
+    if (pid == 0) become_rank(plan, rank);
+    if (pid < 0) error = errno;
+    plan.shared.world.processes[rank].real_pid = pid;
+  }
+  send(kLifelineFd, &error, sizeof error, MSG_NOSIGNAL);
+
+  for (pollfd closed{kLifelineFd, POLLIN, 0}; ppoll(&closed, 1, nullptr, &others) < 0;) {
+    while (waitpid(-1, nullptr, WNOHANG) > 0) {
+    }
+  }
+  kill_descendants();
+  std::error_code ignored;
+  if (getppid() != rankle) std::filesystem::remove_all(plan.session_folder, ignored);
+  _exit(0);
+}
+
+}  // namespace
+
+Keeper::Keeper(const KeeperPlan& plan) {
+  static const bool works = namespaces_work(plan.program);
+  has_namespace_ = works;
+  scratch_ = has_namespace_ ? kMountPoint : plan.plain_scratch;
+  if (!has_namespace_) {
+    std::filesystem::remove_all(scratch_);
+    std::filesystem::create_directories(scratch_);
+  }
+  scratch_.copy(plan.shared.world.settings.scratch, sizeof plan.shared.world.settings.scratch - 1);
+
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) fail_to("create a socket pair");
+  lifeline_ = Fd(ends[0]);
+  const pid_t rankle = getpid();
+  {
+    const Fd theirs(ends[1]);
+    pid_ = fork();
+    if (pid_ == 0) keep(plan, theirs.get(), has_namespace_, rankle);
+    if (pid_ < 0) fail_to("start a process");
+  }
+  int error = ECHILD;
+  while (read(lifeline_.get(), &error, sizeof error) < 0 && errno == EINTR) {
+  }
+  errno = error;
+  if (error != 0) fail_to("start " + plan.program.path);
+}
+
+Keeper::~Keeper() {
+  shutdown(lifeline_.get(), SHUT_RDWR);
+  while (waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {
+  }
+}
+
+std::string Keeper::host_path(const std::string& path) const {
+  const bool is_private = has_namespace_ && (path.starts_with(scratch_) || path.starts_with("/dev/shm"));
+  return is_private ? fmt::format("/proc/{}/root{}", pid_, path) : path;
+}
+
+std::vector<std::string> Keeper::scratch_folders() const {
+  if (!has_namespace_) return {scratch_};
+  return {host_path(scratch_), host_path("/dev/shm")};
+}
+
+}  // namespace rankle::explorer

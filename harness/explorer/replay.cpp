@@ -1,0 +1,111 @@
+#include "explorer/replay.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "explorer/explain.h"
+#include "explorer/explorer.h"
+#include "trace/files.h"
+
+namespace rankle::explorer {
+namespace {
+
+using world::Ending;
+
+std::string quoted_for_shell(const std::string& word) {
+  const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '/' || c == '.' || c == '-' || c == '_'; };
+  if (std::all_of(word.begin(), word.end(), plain)) return word;
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
+}
+
+std::string describe_step(const trace::Finding& trace, size_t n) {
+  if (n >= trace.steps.size()) return "the end";
+  const trace::Step& step = trace.steps[n];
+  return fmt::format("{} in {}{}{}{}{}", trace.actors[step.actor].name, step.call, step.object.empty() ? "" : " " + step.object,
+                     step.detail.empty() ? "" : ": ", step.detail, place_of(trace, step.stack));
+}
+
+}  // namespace
+
+Replayed replay_in_detail(const Session& session, Launch launch, world::Mode mode, const trace::Choices& choices) {
+  launch.detailed = true;
+  Worker worker(session, launch);
+  Replayed replayed{.run = worker.run_once(mode, choices, 1)};
+  if (replayed.run.ending == Ending::kWrongSetUp) throw trace::UsageError(replayed.run.summary);
+  if (replayed.run.ending == Ending::kRunning) return replayed;
+  replayed.hash_after_script = worker.world().state.hash_after_script;
+  replayed.finding = read_finding(worker, replayed.run);
+  if (replayed.run.ending == Ending::kFinding) {
+    replayed.finding.summary = summarize(replayed.finding, worker.world(), replayed.run.summary);
+  }
+  return replayed;
+}
+
+void save_schedule(const Session& session, const Run& run, const std::string& out, trace::Finding& finding) {
+  trace::Schedule schedule{session.program.command, session.options, run.choices, run.kind, run.trace_hash};
+  schedule.critical_step = finding.critical_pair ? finding.critical_pair->second.index : run.steps - 1;
+  finding.schedule = fmt::format("{}-{:08x}.schedule", name_of(run.kind), run.trace_hash >> 32);
+  const std::string path = std::filesystem::path(out) / finding.schedule;
+  trace::write_file(path, trace::format_schedule(schedule));
+  finding.replay_command = "rankle replay " + quoted_for_shell(path.starts_with('-') ? "./" + path : path);
+}
+
+std::string reason_for(const Replayed& replayed) {
+  const auto& evidence = replayed.finding.evidence;
+  const std::string place = evidence.empty() ? "" : place_of(replayed.finding, evidence.back().stack);
+  return replayed.run.summary + (place.empty() ? "" : fmt::format(" ({})", place.substr(1)));
+}
+
+std::string explain_divergence(const Session& session, const Launch& launch, const trace::Choices& choices) {
+  constexpr const char* kLead = "the program does not do the same each time under one schedule";
+  const trace::Finding one = replay_in_detail(session, launch, world::Mode::kGuide, choices).finding;
+  const trace::Finding other = replay_in_detail(session, launch, world::Mode::kGuide, choices).finding;
+  const auto same = [](const trace::Step& a, const trace::Step& b) {
+    return a.actor == b.actor && a.kind == b.kind && a.call == b.call && a.detail == b.detail;
+  };
+  const size_t n = std::mismatch(one.steps.begin(), one.steps.end(), other.steps.begin(), other.steps.end(), same).first - one.steps.begin();
+  if (n == one.steps.size() && n == other.steps.size()) {
+    return fmt::format("{}; the likely cause is a file outside TMPDIR that an earlier schedule left behind", kLead);
+  }
+  const bool file = n < one.steps.size() && one.steps[n].kind == trace::OpKind::kFile;
+  return fmt::format("{}: step {} was {} in one run, and {} in the next; the likely cause is {}", kLead,
+                     n < one.steps.size() ? one.steps[n].index : other.steps[n].index, describe_step(one, n), describe_step(other, n),
+                     file ? "a file outside TMPDIR, which is not put back between schedules"
+                          : "input that rankle does not control, such as a file outside TMPDIR, /proc or rdrand");
+}
+
+trace::Result replay(const trace::Schedule& schedule, const ReplayOptions& options, const std::string& out) {
+  const Session session(schedule.command, schedule.options, options.environment);
+  const world::Mode mode = options.as_guide ? world::Mode::kGuide : world::Mode::kReplay;
+  Replayed replayed = replay_in_detail(session, {.kernel_threads = options.kernel_threads}, mode, schedule.choices);
+  const Run& run = replayed.run;
+  trace::Result result{.command = schedule.command.argv,
+                       .verdict = trace::Verdict::kInconclusive,
+                       .interrupted = interrupted(),
+                       .schedules = 1,
+                       .steps = run.steps,
+                       .seconds = session.seconds(),
+                       .notes = replayed.finding.notes};
+  if (run.ending == Ending::kRunning) {
+    result.reason = "interrupted";
+  } else if (run.ending == Ending::kLostControl) {
+    result.reason = reason_for(replayed);
+  } else if (run.ending == Ending::kLeftSchedule || (!options.as_guide && replayed.hash_after_script != schedule.trace_hash)) {
+    result.reason = fmt::format("the replay left its schedule: {}. The program or its input has changed; search again with `rankle run`",
+                                run.ending == Ending::kLeftSchedule ? run.summary : "it took other steps than the recorded ones");
+  } else if (run.ending == Ending::kFinding) {
+    result.verdict = trace::Verdict::kFail;
+    result.notes.clear();
+    save_schedule(session, run, out, replayed.finding);
+    result.findings.push_back(std::move(replayed.finding));
+  } else {
+    result.verdict = trace::Verdict::kPass;
+    result.behind_fault = run.ending == Ending::kBehindFault ? 1 : 0;
+  }
+  return result;
+}
+
+}  // namespace rankle::explorer

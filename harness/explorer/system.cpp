@@ -1,0 +1,70 @@
+#include "explorer/system.h"
+
+#include <fmt/core.h>
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <climits>
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+
+#include "explorer/explorer.h"
+
+namespace rankle::explorer {
+namespace {
+
+std::atomic<int> interrupt_count;
+
+}  // namespace
+
+void fail_to(const std::string& action) {
+  throw trace::UsageError(fmt::format("cannot {}: {}", action, std::strerror(errno)));
+}
+
+Fd::~Fd() {
+  if (fd_ >= 0) close(fd_);
+}
+
+SharedMemory::SharedMemory(const char* name, size_t bytes) : fd_(memfd_create(name, MFD_CLOEXEC)), bytes_(bytes) {
+  std::signal(SIGXFSZ, SIG_IGN);
+  if (fd() < 0 || ftruncate(fd(), static_cast<off_t>(bytes)) != 0) fail_to("create shared memory (is `ulimit -f` set?)");
+  address_ = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd(), 0);
+  if (address_ == MAP_FAILED) fail_to("map shared memory (is `ulimit -v` set?)");
+  madvise(address_, bytes, MADV_DONTDUMP);
+}
+
+SharedMemory::~SharedMemory() { munmap(address_, bytes_); }
+
+void SharedMemory::zero() { madvise(address_, bytes_, MADV_REMOVE); }
+
+void futex_wait(void* word, uint32_t value, trace::Nanos timeout) {
+  const timespec time{timeout / trace::kSecond, timeout % trace::kSecond};
+  syscall(SYS_futex, word, FUTEX_WAIT, value, &time);
+}
+
+void futex_wake(void* word) { syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX); }
+
+trace::Nanos real_now() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * trace::kSecond + now.tv_nsec;
+}
+
+void stop_on_interrupt() {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    // nohup's choice is respected.
+    if (std::signal(signal, [](int) { ++interrupt_count; }) == SIG_IGN && signal == SIGHUP) std::signal(signal, SIG_IGN);
+  }
+}
+
+int interrupts() { return interrupt_count; }
+bool interrupted() { return interrupt_count > 0; }
+
+std::string library_folder() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / "rankle";
+}
+
+}  // namespace rankle::explorer

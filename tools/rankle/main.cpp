@@ -1,0 +1,44 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <iostream>
+
+#include "tools/rankle/commands.h"
+
+namespace {
+
+constexpr int kWrongUsage = 2;
+
+int complain(std::string message) {
+  std::replace_if(message.begin(), message.end(), [](unsigned char c) { return c < ' '; }, ' ');
+  std::cerr << "rankle: " << message << '\n';
+  return kWrongUsage;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  namespace tools = rankle::tools;
+  CLI::App app("Runs an unmodified program under schedules that it controls, and replays the ones that fail.", "rankle");
+  app.set_version_flag("--version", "rankle " RANKLE_VERSION);
+  app.require_subcommand(0, 1);
+  app.footer(
+      "Examples:\n"
+      "  rankle run -- ./my_test\n"
+      "  rankle run --gpus 2 --ranks 2 --fault stuck-collective:nth=2 -- python train.py\n"
+      "  rankle replay rankle-out/deadlock-1a2b3c4d.schedule --gdb\n\n"
+      "Exit status: 0 nothing found, 1 a finding, 2 wrong usage or set-up, 3 inconclusive.");
+  int status = 0;
+  for (const auto add : {tools::add_run, tools::add_replay, tools::add_gate, tools::add_report, tools::add_watch, tools::add_doctor}) {
+    add(app, status);
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    return complain(std::string(error.what()) + " (see `rankle --help`)");
+  } catch (const std::exception& error) {
+    return complain(error.what());
+  }
+  return app.get_subcommands().empty() ? complain("name a command, such as `rankle run -- PROGRAM` (see `rankle --help`)") : status;
+}
