@@ -16,9 +16,20 @@ using world::NoteKind;
 using world::ObjectKind;
 
 // By world::ObjectKind.
-constexpr std::string_view kObjectNames[] = {"mutex",  "read-write lock", "condition variable", "semaphore", "barrier",
-                                             "initialisation", "futex",   "variable",           "",          "",
-                                             "file",   "channel",         "",                   ""};
+constexpr std::string_view kObjectNames[] = {"mutex",
+                                             "read-write lock",
+                                             "condition variable",
+                                             "semaphore",
+                                             "barrier",
+                                             "initialisation",
+                                             "futex",
+                                             "variable",
+                                             "",
+                                             "",
+                                             "file",
+                                             "channel",
+                                             "",
+                                             ""};
 
 bool is_python_library(const std::string& file) {
   const bool installed = file.find("-packages/") != std::string::npos;
@@ -99,7 +110,8 @@ class Reader {
                                   .in_cycle = world_.actors[note.actor].in_cycle});
         break;
       case NoteKind::kBlocker:
-        if (!finding_.waits.empty() && note.actor < finding_.actors.size()) finding_.waits.back().blockers.push_back(note.actor);
+        if (!finding_.waits.empty() && note.actor < finding_.actors.size())
+          finding_.waits.back().blockers.push_back(note.actor);
         break;
       case NoteKind::kStall:
         finding_.stalls.push_back({.actor = note.actor,
@@ -115,7 +127,8 @@ class Reader {
         if (!finding_.stalls.empty()) finding_.stalls.back().absent.push_back(absent_rank(note));
         break;
       case NoteKind::kRankOperation:
-        finding_.rank_operations.push_back({note.rank, static_cast<uint64_t>(note.number), text(note.text), stack(note.stack), note.flag});
+        finding_.rank_operations.push_back(
+            {note.rank, static_cast<uint64_t>(note.number), text(note.text), stack(note.stack), note.flag});
         break;
     }
   }
@@ -171,7 +184,8 @@ class Reader {
     const std::string host_file = worker_.keeper().host_path(worker_.directory() / std::filesystem::path(file));
     if (raw.function != 0) {
       const auto line = static_cast<uint32_t>(raw.place);
-      frames.push_back({text(raw.function), file, line, "", true, is_python_library(file), symbolizer_.source_line(host_file, line)});
+      frames.push_back({text(raw.function), file, line, "", true, is_python_library(file),
+                        symbolizer_.source_line(host_file, line)});
     } else if (!file.starts_with(own_folder_)) {
       for (trace::Frame& frame : symbolizer_.resolve(host_file, raw.place)) {
         frame.module = file;

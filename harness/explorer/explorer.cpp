@@ -24,7 +24,8 @@ bool passed(const Run& run) { return run.ending == Ending::kPass || run.ending =
 
 bool has_stalls(const world::World& world) {
   const auto notes = world.journal.notes();
-  return std::any_of(notes.begin(), notes.end(), [](const world::Note& n) { return n.kind == world::NoteKind::kStall; });
+  return std::any_of(notes.begin(), notes.end(),
+                     [](const world::Note& n) { return n.kind == world::NoteKind::kStall; });
 }
 
 class Search {
@@ -73,7 +74,8 @@ class Search {
 
   void run_round() {
     const uint64_t done = result_.schedules;
-    const uint64_t last = std::min(options_.schedules, done + search::round_end(done - restarted_at_) - (done - restarted_at_));
+    const uint64_t last =
+        std::min(options_.schedules, done + search::round_end(done - restarted_at_) - (done - restarted_at_));
     const uint64_t jobs = options_.jobs != 0 ? options_.jobs : session_.cpus.size();
     pool_->grow(static_cast<uint32_t>(std::min({jobs, options_.schedules - done, 2 * done})));
     if (done == 1 && restarted_at_ == 0 && passed(first_) && !repeats(first_)) return;
@@ -81,12 +83,14 @@ class Search {
     const auto ends_round = [&](const Run& run) {
       return !passed(run) && !(run.ending == Ending::kFinding && options_.keep_going);
     };
-    const std::vector<Batch> batches = pool_->run_round(done + 1, last, ends_round, [&](uint64_t more) { report_progress(done + more); });
+    const std::vector<Batch> batches =
+        pool_->run_round(done + 1, last, ends_round, [&](uint64_t more) { report_progress(done + more); });
     collect(pool_->workers());
     // A sample is run again, each time the count has doubled, to see that control holds.
     std::optional<Run> sample;
     for (Worker* worker : pool_->workers()) {
-      if (std::bit_width(last) == std::bit_width(done) || batches.back().last.index != worker->world().order.index) continue;
+      if (std::bit_width(last) == std::bit_width(done) || batches.back().last.index != worker->world().order.index)
+        continue;
       sample = batches.back().last;
       sample->choices = worker->choices();
       if (!stalling_ && passed(*sample) && has_stalls(worker->world())) stalling_ = sample->choices;
@@ -114,7 +118,8 @@ class Search {
     result_.still_growing = !exhaustion.complete;
     remarks_.insert(exhaustion.assumptions.begin(), exhaustion.assumptions.end());
     if (!exhaustion.complete && result_.findings.empty()) {
-      remarks_.insert("The exhaustive search was not complete, so this is no proof. Raise --schedules or --time-limit.");
+      remarks_.insert(
+          "The exhaustive search was not complete, so this is no proof. Raise --schedules or --time-limit.");
     }
   }
 
@@ -122,7 +127,8 @@ class Search {
     std::vector<search::Searcher*> searchers;
     for (Worker* worker : workers) {
       searchers.push_back(&worker->world().searcher);
-      for (const world::TextId remark : worker->world().journal.remarks_ever()) remarks_.emplace(worker->world().journal.text(remark));
+      for (const world::TextId remark : worker->world().journal.remarks_ever())
+        remarks_.emplace(worker->world().journal.text(remark));
       racy_sites_.insert(worker->station().racy_sites.begin(), worker->station().racy_sites.end());
     }
     search::learn(session_.knowledge(), searchers);
@@ -159,7 +165,8 @@ class Search {
 
   bool repeats(const Run& run) {
     const Run again = pool_->first().run(Mode::kReplay, run.choices, false);
-    if (again.ending == Ending::kRunning || (again.ending == run.ending && again.trace_hash == run.trace_hash)) return true;
+    if (again.ending == Ending::kRunning || (again.ending == run.ending && again.trace_hash == run.trace_hash))
+      return true;
     result_.reason = explain_divergence(session_, launch_, run.choices);
     over_ = true;
     return false;
@@ -168,14 +175,17 @@ class Search {
   void explain(const Run& found) {
     Launch launch = launch_;
     launch.must_finish = true;
-    const bool shrinks = options_.shrink && found.choices.turns.size() + found.choices.picks.size() > 1 && !session_.must_stop();
+    const bool shrinks =
+        options_.shrink && found.choices.turns.size() + found.choices.picks.size() > 1 && !session_.must_stop();
     const Shrunk shrunk = shrinks ? shrink(pool_->first(), found) : Shrunk{found};
     const Run& run = shrunk.run;
     Replayed replayed = replay_in_detail(session_, launch, Mode::kReplay, run.choices);
     trace::Finding& finding = replayed.finding;
     if (replayed.run.ending == Ending::kRunning) {
-      finding = {.kind = run.kind, .summary = "interrupted before it was explained; replay it", .trace_hash = run.trace_hash};
-    } else if (replayed.run.ending != run.ending || replayed.run.kind != run.kind || replayed.run.trace_hash != run.trace_hash) {
+      finding = {
+          .kind = run.kind, .summary = "interrupted before it was explained; replay it", .trace_hash = run.trace_hash};
+    } else if (replayed.run.ending != run.ending || replayed.run.kind != run.kind ||
+               replayed.run.trace_hash != run.trace_hash) {
       result_.reason = fmt::format("schedule {} gave a {} that did not replay: {}", found.index, name_of(run.kind),
                                    explain_divergence(session_, launch, run.choices));
       over_ = true;
@@ -188,9 +198,11 @@ class Search {
     causes_.push_back(found.cause);
   }
 
-  static std::optional<trace::CriticalPair> pair_of(const trace::Finding& finding, std::pair<uint64_t, uint64_t> steps) {
+  static std::optional<trace::CriticalPair> pair_of(const trace::Finding& finding,
+                                                    std::pair<uint64_t, uint64_t> steps) {
     const auto find = [&](uint64_t index) {
-      return std::find_if(finding.steps.begin(), finding.steps.end(), [&](const auto& step) { return step.index == index; });
+      return std::find_if(finding.steps.begin(), finding.steps.end(),
+                          [&](const auto& step) { return step.index == index; });
     };
     if (find(steps.first) == finding.steps.end() || find(steps.second) == finding.steps.end()) return std::nullopt;
     return trace::CriticalPair{*find(steps.first), *find(steps.second)};
@@ -207,9 +219,12 @@ class Search {
   trace::Result conclude() {
     pool_.reset();
     result_.interrupted = interrupted();
-    if (result_.reason.empty() && result_.interrupted) result_.reason = fmt::format("interrupted after {} schedules", result_.schedules);
+    if (result_.reason.empty() && result_.interrupted)
+      result_.reason = fmt::format("interrupted after {} schedules", result_.schedules);
     if (result_.reason.empty() && result_.schedules == 0) result_.reason = "no schedule ended within the time limit";
-    result_.verdict = !result_.findings.empty() ? Verdict::kFail : result_.reason.empty() ? Verdict::kPass : Verdict::kInconclusive;
+    result_.verdict = !result_.findings.empty() ? Verdict::kFail
+                      : result_.reason.empty()  ? Verdict::kPass
+                                                : Verdict::kInconclusive;
     for (size_t i = 0; i < causes_.size(); ++i) result_.findings[i].occurrences = occurrences_[causes_[i]];
     if (options_.strategy != search::Strategy::kExhaustive) {
       result_.distinct = std::max<uint64_t>(session_.knowledge().distinct, result_.schedules > 0 ? 1 : 0);

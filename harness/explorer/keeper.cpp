@@ -26,7 +26,9 @@ namespace {
 constexpr const char* kMountPoint = "/tmp/rankle-scratch";
 constexpr int kLifelineFd = 3;
 
-bool write_to(const char* path, const std::string& text) { return static_cast<bool>(std::ofstream(path) << text << std::flush); }
+bool write_to(const char* path, const std::string& text) {
+  return static_cast<bool>(std::ofstream(path) << text << std::flush);
+}
 
 bool enter_user_namespace() {
   const uid_t user = geteuid();
@@ -93,9 +95,12 @@ void arrange_descriptors(const KeeperPlan& plan, int lifeline) {
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = std::min<rlim_t>(std::max<rlim_t>(files.rlim_cur, 4096), std::min<rlim_t>(files.rlim_max, 65536));
   setrlimit(RLIMIT_NOFILE, &files);
-  const std::pair<int, int> moves[] = {{plan.shared_fd, world::kSharedFd}, {plan.knowledge_fd, world::kKnowledgeFd},
-                                       {plan.output_fd, STDOUT_FILENO},    {plan.output_fd, STDERR_FILENO},
-                                       {lifeline, kLifelineFd},            {open("/dev/null", O_RDONLY), STDIN_FILENO}};
+  const std::pair<int, int> moves[] = {{plan.shared_fd, world::kSharedFd},
+                                       {plan.knowledge_fd, world::kKnowledgeFd},
+                                       {plan.output_fd, STDOUT_FILENO},
+                                       {plan.output_fd, STDERR_FILENO},
+                                       {lifeline, kLifelineFd},
+                                       {open("/dev/null", O_RDONLY), STDIN_FILENO}};
   std::vector<int> copies;  // Above every target but the two high ones, so that no move overwrites a source.
   for (const auto& move : moves) copies.push_back(fcntl(move.first, F_DUPFD, 900));
   for (size_t i = 0; i < copies.size(); ++i) dup2(copies[i], moves[i].second);
@@ -125,7 +130,8 @@ void kill_descendants() {
   const rlimit no_core{0, 0};
   setrlimit(RLIMIT_CORE, &no_core);
   if (personality(ADDR_NO_RANDOMIZE) < 0) {
-    plan.shared.world.journal.remark("Address-space randomisation cannot be turned off here, so addresses differ between runs.");
+    plan.shared.world.journal.remark(
+        "Address-space randomisation cannot be turned off here, so addresses differ between runs.");
   }
   if (plan.cpu >= 0) {
     cpu_set_t cpus{};

@@ -9,7 +9,8 @@ namespace rankle::explorer {
 // Workers that are frozen at one checkpoint, and that share out the schedules of a round.
 class Pool {
  public:
-  Pool(const Session& session, Launch launch, uint64_t checkpoint) : session_(session), launch_(launch), checkpoint_(checkpoint) {}
+  Pool(const Session& session, Launch launch, uint64_t checkpoint)
+      : session_(session), launch_(launch), checkpoint_(checkpoint) {}
 
   // Starts workers until there are that many.
   void grow(uint32_t workers);

@@ -31,7 +31,8 @@ std::string locate(const std::string& name, const fs::path& directory, const std
     const fs::path path = directory / name;
     if (is_runnable(path)) return path;
     std::error_code error;
-    throw UsageError(fmt::format("cannot run {}: {}", name, fs::exists(path, error) ? "it is not an executable file" : "no such file"));
+    throw UsageError(fmt::format("cannot run {}: {}", name,
+                                 fs::exists(path, error) ? "it is not an executable file" : "no such file"));
   }
   std::istringstream folders(search_path);
   for (std::string folder; std::getline(folders, folder, ':');) {
@@ -53,12 +54,14 @@ std::vector<std::string> inspect(const std::string& path, int depth = 0) {
     return inspect(interpreter, depth + 1);
   }
   if ((info.st_mode & (S_ISUID | S_ISGID)) != 0) {
-    throw UsageError(fmt::format("{} is set-uid or set-gid, so rankle cannot be loaded into it; test a plain copy", path));
+    throw UsageError(
+        fmt::format("{} is set-uid or set-gid, so rankle cannot be loaded into it; test a plain copy", path));
   }
   elf_version(EV_CURRENT);
   const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_begin(file.get(), ELF_C_READ_MMAP, nullptr), elf_end);
   GElf_Ehdr header{};
-  if (gelf_getehdr(elf.get(), &header) == nullptr || header.e_machine != EM_X86_64 || header.e_ident[EI_CLASS] != ELFCLASS64) {
+  if (gelf_getehdr(elf.get(), &header) == nullptr || header.e_machine != EM_X86_64 ||
+      header.e_ident[EI_CLASS] != ELFCLASS64) {
     throw UsageError(fmt::format("{} is neither an x86-64 program nor a script that starts with #!", path));
   }
   bool dynamic = false;
@@ -67,7 +70,8 @@ std::vector<std::string> inspect(const std::string& path, int depth = 0) {
     dynamic |= gelf_getphdr(elf.get(), i, &segment) != nullptr && segment.p_type == PT_INTERP;
   }
   if (!dynamic) {
-    throw UsageError(fmt::format("{} is statically linked, so rankle cannot be loaded into it; link it without -static", path));
+    throw UsageError(
+        fmt::format("{} is statically linked, so rankle cannot be loaded into it; link it without -static", path));
   }
 
   std::vector<std::string> needed;
@@ -90,7 +94,8 @@ std::string join_paths(const std::string& first, const std::string& second) {
 std::string preload_for(const trace::RunOptions& options) {
   const fs::path folder = library_folder();
   if (folder.string().find_first_of(": ") != std::string::npos) {
-    throw UsageError(fmt::format("LD_PRELOAD cannot name {}; move rankle to a path with no space or colon", folder.string()));
+    throw UsageError(
+        fmt::format("LD_PRELOAD cannot name {}; move rankle to a path with no space or colon", folder.string()));
   }
   std::string preload = folder / "librankle_runtime.so";
   if (!fs::exists(preload)) throw UsageError(fmt::format("{} is missing; build or install rankle again", preload));
@@ -132,7 +137,8 @@ Program prepare_program(const trace::Command& command, const trace::RunOptions& 
   program.preload = preload_for(options);
   environment["LD_PRELOAD"] = join_paths(join_paths(sanitizers, program.preload), environment["LD_PRELOAD"]);
   environment["GLIBC_TUNABLES"] = join_paths(environment["GLIBC_TUNABLES"], std::string(world::kTunables));
-  if (options.gpus > 0) environment["LD_LIBRARY_PATH"] = join_paths(library_folder() + "/gpu", environment["LD_LIBRARY_PATH"]);
+  if (options.gpus > 0)
+    environment["LD_LIBRARY_PATH"] = join_paths(library_folder() + "/gpu", environment["LD_LIBRARY_PATH"]);
 
   environment["WORLD_SIZE"] = environment["LOCAL_WORLD_SIZE"] = std::to_string(options.ranks);
   environment["MASTER_ADDR"] = "127.0.0.1";

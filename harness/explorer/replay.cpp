@@ -14,7 +14,9 @@ namespace {
 using world::Ending;
 
 std::string quoted_for_shell(const std::string& word) {
-  const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '/' || c == '.' || c == '-' || c == '_'; };
+  const auto plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '/' || c == '.' || c == '-' || c == '_';
+  };
   if (std::all_of(word.begin(), word.end(), plain)) return word;
   std::string quoted = "'";
   for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
@@ -24,8 +26,9 @@ std::string quoted_for_shell(const std::string& word) {
 std::string describe_step(const trace::Finding& trace, size_t n) {
   if (n >= trace.steps.size()) return "the end";
   const trace::Step& step = trace.steps[n];
-  return fmt::format("{} in {}{}{}{}{}", trace.actors[step.actor].name, step.call, step.object.empty() ? "" : " " + step.object,
-                     step.detail.empty() ? "" : ": ", step.detail, place_of(trace, step.stack));
+  return fmt::format("{} in {}{}{}{}{}", trace.actors[step.actor].name, step.call,
+                     step.object.empty() ? "" : " " + step.object, step.detail.empty() ? "" : ": ", step.detail,
+                     place_of(trace, step.stack));
 }
 
 }  // namespace
@@ -66,13 +69,16 @@ std::string explain_divergence(const Session& session, const Launch& launch, con
   const auto same = [](const trace::Step& a, const trace::Step& b) {
     return a.actor == b.actor && a.kind == b.kind && a.call == b.call && a.detail == b.detail;
   };
-  const size_t n = std::mismatch(one.steps.begin(), one.steps.end(), other.steps.begin(), other.steps.end(), same).first - one.steps.begin();
+  const size_t n =
+      std::mismatch(one.steps.begin(), one.steps.end(), other.steps.begin(), other.steps.end(), same).first -
+      one.steps.begin();
   if (n == one.steps.size() && n == other.steps.size()) {
     return fmt::format("{}; the likely cause is a file outside TMPDIR that an earlier schedule left behind", kLead);
   }
   const bool file = n < one.steps.size() && one.steps[n].kind == trace::OpKind::kFile;
   return fmt::format("{}: step {} was {} in one run, and {} in the next; the likely cause is {}", kLead,
-                     n < one.steps.size() ? one.steps[n].index : other.steps[n].index, describe_step(one, n), describe_step(other, n),
+                     n < one.steps.size() ? one.steps[n].index : other.steps[n].index, describe_step(one, n),
+                     describe_step(other, n),
                      file ? "a file outside TMPDIR, which is not put back between schedules"
                           : "input that rankle does not control, such as a file outside TMPDIR, /proc or rdrand");
 }
@@ -93,9 +99,11 @@ trace::Result replay(const trace::Schedule& schedule, const ReplayOptions& optio
     result.reason = "interrupted";
   } else if (run.ending == Ending::kLostControl) {
     result.reason = reason_for(replayed);
-  } else if (run.ending == Ending::kLeftSchedule || (!options.as_guide && replayed.hash_after_script != schedule.trace_hash)) {
-    result.reason = fmt::format("the replay left its schedule: {}. The program or its input has changed; search again with `rankle run`",
-                                run.ending == Ending::kLeftSchedule ? run.summary : "it took other steps than the recorded ones");
+  } else if (run.ending == Ending::kLeftSchedule ||
+             (!options.as_guide && replayed.hash_after_script != schedule.trace_hash)) {
+    result.reason = fmt::format(
+        "the replay left its schedule: {}. The program or its input has changed; search again with `rankle run`",
+        run.ending == Ending::kLeftSchedule ? run.summary : "it took other steps than the recorded ones");
   } else if (run.ending == Ending::kFinding) {
     result.verdict = trace::Verdict::kFail;
     result.notes.clear();

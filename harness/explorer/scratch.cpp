@@ -14,10 +14,10 @@ namespace {
 namespace fs = std::filesystem;
 
 // The program may have taken away the right to list or change a folder.
-void empty(const fs::path& folder) {
+void clear_out(const fs::path& folder) {
   chmod(folder.c_str(), 0700);
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (!entry.is_symlink() && entry.is_directory()) empty(entry);
+    if (!entry.is_symlink() && entry.is_directory()) clear_out(entry);
     fs::remove(entry);
   }
 }
@@ -39,7 +39,7 @@ ScratchCopy::ScratchCopy(std::vector<std::string> folders) : folders_(std::move(
 void ScratchCopy::restore() const {
   for (const std::string& folder : folders_) {
     mkdir(folder.c_str(), 0700);
-    empty(folder);
+    clear_out(folder);
   }
   for (const Entry& entry : entries_) {
     if (S_ISDIR(entry.info.st_mode)) {

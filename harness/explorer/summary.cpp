@@ -50,7 +50,8 @@ std::string summarize_failure(const Finding& finding, const world::World& world)
 }
 
 std::string describe(const Finding& finding, const Wait& wait) {
-  std::string text = fmt::format("{} {} in {}", finding.actors[wait.actor].name, wait.polling ? "polls" : "waits", wait.call);
+  std::string text =
+      fmt::format("{} {} in {}", finding.actors[wait.actor].name, wait.polling ? "polls" : "waits", wait.call);
   if (!wait.object.empty()) text += " for " + wait.object;
   return text + place_of(finding, wait.stack);
 }

@@ -15,7 +15,8 @@ using trace::Frame;
 std::string text_of(const char* text) { return text == nullptr ? "" : text; }
 
 bool is_system_file(const std::string& file) {
-  for (const char* prefix : {"/usr/include/", "/usr/lib/", "/lib/", "/lib64/", "/usr/local/cuda", "/usr/local/include/"}) {
+  for (const char* prefix :
+       {"/usr/include/", "/usr/lib/", "/lib/", "/lib64/", "/usr/local/cuda", "/usr/local/include/"}) {
     if (file.starts_with(prefix)) return true;
   }
   return file.find("/include/c++/") != std::string::npos || file.find("/libsanitizer/") != std::string::npos;
@@ -42,8 +43,8 @@ std::string file_in(Dwarf_Die* unit, const char* file) {
   return file == nullptr ? "" : (directory / file).lexically_normal().string();
 }
 
-// The functions, inlined ones too, that hold the address, outermost first. libdw's own search misses member functions of
-// local classes, such as lambdas, since their code lies outside the function in which they are declared.
+// The functions, inlined ones too, that hold the address, outermost first. libdw's own search misses member functions
+// of local classes, such as lambdas, since their code lies outside the function in which they are declared.
 bool find_scopes(Dwarf_Die* parent, Dwarf_Addr address, std::vector<Dwarf_Die>& scopes) {
   Dwarf_Die child;
   for (int status = dwarf_child(parent, &child); status == 0; status = dwarf_siblingof(&child, &child)) {
@@ -71,7 +72,8 @@ int find_local_debuginfo(Dwfl_Module* module, void** data, const char* name, Dwa
 std::string short_name(const std::string& symbol) {
   const std::string mangled = symbol.substr(0, symbol.find_first_of("@."));
   if (!mangled.starts_with("_Z")) return mangled;
-  const std::unique_ptr<char, void (*)(void*)> full(abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr), free);
+  const std::unique_ptr<char, void (*)(void*)> full(abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr),
+                                                    free);
   std::string_view rest = full == nullptr ? mangled.c_str() : full.get();
   std::string name;
   for (int depth = 0; !rest.empty(); rest.remove_prefix(1)) {
@@ -148,15 +150,17 @@ class Symbolizer::Module {
       for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope) {
         frames.back().function = name_of(&*scope);
         if (dwarf_tag(&*scope) != DW_TAG_inlined_subroutine) break;
-        frames.push_back({.file = file_in(unit, dwarf_filesrc(files, number_of(&*scope, DW_AT_call_file), nullptr, nullptr)),
-                          .line = static_cast<uint32_t>(number_of(&*scope, DW_AT_call_line))});
+        frames.push_back(
+            {.file = file_in(unit, dwarf_filesrc(files, number_of(&*scope, DW_AT_call_file), nullptr, nullptr)),
+             .line = static_cast<uint32_t>(number_of(&*scope, DW_AT_call_line))});
       }
     }
     if (std::string symbol = symbol_at(address); !symbol.empty()) frames.back().function = std::move(symbol);
     for (Frame& frame : frames) {
       frame.module = path_;
       frame.library = is_system_file(frame.file) || is_system_file(path_) ||
-                      (frame.file.empty() && (frame.function.empty() || frame.function.starts_with("std::") || frame.function.starts_with("_")));
+                      (frame.file.empty() && (frame.function.empty() || frame.function.starts_with("std::") ||
+                                              frame.function.starts_with("_")));
     }
     return frames;
   }
@@ -184,7 +188,9 @@ std::vector<Frame> Symbolizer::resolve(const std::string& module, uint64_t addre
   return frames;
 }
 
-std::string Symbolizer::variable(const std::string& module, uint64_t address) { return open(module).symbol_at(address); }
+std::string Symbolizer::variable(const std::string& module, uint64_t address) {
+  return open(module).symbol_at(address);
+}
 
 std::string Symbolizer::source_line(const std::string& file, uint32_t line) {
   auto [entry, is_new] = sources_.try_emplace(file);

@@ -30,7 +30,8 @@ Fd::~Fd() {
 
 SharedMemory::SharedMemory(const char* name, size_t bytes) : fd_(memfd_create(name, MFD_CLOEXEC)), bytes_(bytes) {
   std::signal(SIGXFSZ, SIG_IGN);
-  if (fd() < 0 || ftruncate(fd(), static_cast<off_t>(bytes)) != 0) fail_to("create shared memory (is `ulimit -f` set?)");
+  if (fd() < 0 || ftruncate(fd(), static_cast<off_t>(bytes)) != 0)
+    fail_to("create shared memory (is `ulimit -f` set?)");
   address_ = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd(), 0);
   if (address_ == MAP_FAILED) fail_to("map shared memory (is `ulimit -v` set?)");
   madvise(address_, bytes, MADV_DONTDUMP);
@@ -56,7 +57,8 @@ trace::Nanos real_now() {
 void stop_on_interrupt() {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
     // nohup's choice is respected.
-    if (std::signal(signal, [](int) { ++interrupt_count; }) == SIG_IGN && signal == SIGHUP) std::signal(signal, SIG_IGN);
+    if (std::signal(signal, [](int) { ++interrupt_count; }) == SIG_IGN && signal == SIGHUP)
+      std::signal(signal, SIG_IGN);
   }
 }
 

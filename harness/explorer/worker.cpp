@@ -53,7 +53,8 @@ void fill(world::Settings& settings, const Session& session, const Launch& launc
   copy_text(settings.session, session.folder);
   copy_text(settings.preload, session.program.preload);
   static std::atomic<uint32_t> launches;
-  copy_text(settings.socket_prefix, fmt::format("rankle-{}-{:06}", session.folder.substr(session.folder.size() - 6), ++launches));
+  copy_text(settings.socket_prefix,
+            fmt::format("rankle-{}-{:06}", session.folder.substr(session.folder.size() - 6), ++launches));
 }
 
 bool is_gone(pid_t pid) { return pid > 0 && kill(pid, 0) != 0; }
@@ -106,13 +107,15 @@ void Worker::check_pulse() {
   for (const world::Process& process : its.processes) {
     if (process.state != world::ProcessState::kRunning || !is_gone(process.real_pid)) continue;
     usleep(20'000);  // It may have been killed by a step that is still in progress.
-    if (process.state != world::ProcessState::kRunning || its.scene.step != step || station().report != Report::kBusy) return;
+    if (process.state != world::ProcessState::kRunning || its.scene.step != step || station().report != Report::kBusy)
+      return;
     std::string message = raw_output();
     message = message.substr(0, message.find('\n'));
     if (step == 0) throw trace::UsageError(fmt::format("{} did not start: {}", session_.program.path, message));
     its.end(Ending::kLostControl,
-            process.is_execing ? fmt::format("a program that was started could not be loaded: {}", message)
-                               : "a process died outside rankle's control: killed from outside, or out of memory or stack");
+            process.is_execing
+                ? fmt::format("a program that was started could not be loaded: {}", message)
+                : "a process died outside rankle's control: killed from outside, or out of memory or stack");
     broken_ = true;
     return;
   }
@@ -210,7 +213,8 @@ void Worker::run_from_checkpoint() {
   stays_ = station().report == Report::kOverStays;
   if (stays_ || broken_) return;
   // Setting up costs several forks' time, so it is given up for a program whose schedules keep reaching the kernel.
-  if (station().try_in_place && world().order.index - std::exchange(station().in_place_since, 0) < 64) ++failures_in_place_;
+  if (station().try_in_place && world().order.index - std::exchange(station().in_place_since, 0) < 64)
+    ++failures_in_place_;
   kill_schedule();
 }
 

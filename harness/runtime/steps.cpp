@@ -3,6 +3,7 @@
 
 #include "runtime/hooks.h"
 #include "runtime/kernel/signals.h"
+#include "runtime/kernel/trap.h"
 #include "runtime/process/lifetime.h"
 #include "runtime/snapshot/zygote.h"
 #include "runtime/syscall.h"

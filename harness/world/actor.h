@@ -93,7 +93,7 @@ struct Process {
   bool has_execed = false;
   bool is_execing = false;
   bool is_tool = false;
-  bool launched = false;  // No longer a shell.
+  bool launched = false;            // No longer a shell.
   bool holds_kernel_state = false;  // A pipe, socket or the like, which two forks of the process would share.
   int32_t rank = 0;
   ProcessId parent = kNone;

@@ -75,7 +75,7 @@ class Journal {
   std::span<const RawFrame> stack(StackId id) const;
 
   void add(const Note& note);
-  void remark(std::string_view sentence);  // Once, however often it is called.
+  void remark(std::string_view sentence);                                 // Once, however often it is called.
   std::span<const TextId> remarks_ever() const { return remarks_ever_; }  // In any schedule.
   std::span<const Note> notes() const { return notes_; }
 

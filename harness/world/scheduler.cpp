@@ -216,7 +216,6 @@ void World::take_step(ActorId id) {
   }
 }
 
-
 uint32_t World::choose(ChoiceKind kind, uint32_t alternatives) {
   if (alternatives < 2) return 0;
   if (!state.searching) {

@@ -36,7 +36,7 @@ struct Station {
   // A process that restores itself goes on, while schedules pass, up to this one. It counts all but the last it ran.
   uint64_t last_index;
   uint64_t passed_steps;
-  uint64_t in_place_since;  // The first schedule that it ran.
+  uint64_t in_place_since;                 // The first schedule that it ran.
   FixedVector<uint64_t, 4096> racy_sites;  // Plain accesses that ThreadSanitizer has seen race in any schedule.
 };
 

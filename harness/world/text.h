@@ -13,7 +13,7 @@ class Text {
   template <class... Parts>
   explicit Text(const Parts&... parts) {
     chars_[0] = '\0';
-    (*this << ... << parts);
+    ((*this << parts), ...);
   }
 
   Text& operator<<(std::string_view part) {

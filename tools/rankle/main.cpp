@@ -9,7 +9,8 @@ namespace {
 constexpr int kWrongUsage = 2;
 
 int complain(std::string message) {
-  std::replace_if(message.begin(), message.end(), [](unsigned char c) { return c < ' '; }, ' ');
+  std::replace_if(
+      message.begin(), message.end(), [](unsigned char c) { return c < ' '; }, ' ');
   std::cerr << "rankle: " << message << '\n';
   return kWrongUsage;
 }
@@ -18,7 +19,8 @@ int complain(std::string message) {
 
 int main(int argc, char** argv) {
   namespace tools = rankle::tools;
-  CLI::App app("Runs an unmodified program under schedules that it controls, and replays the ones that fail.", "rankle");
+  CLI::App app("Runs an unmodified program under schedules that it controls, and replays the ones that fail.",
+               "rankle");
   app.set_version_flag("--version", "rankle " RANKLE_VERSION);
   app.require_subcommand(0, 1);
   app.footer(
@@ -28,7 +30,8 @@ int main(int argc, char** argv) {
       "  rankle replay rankle-out/deadlock-1a2b3c4d.schedule --gdb\n\n"
       "Exit status: 0 nothing found, 1 a finding, 2 wrong usage or set-up, 3 inconclusive.");
   int status = 0;
-  for (const auto add : {tools::add_run, tools::add_replay, tools::add_gate, tools::add_report, tools::add_watch, tools::add_doctor}) {
+  for (const auto add :
+       {tools::add_run, tools::add_replay, tools::add_gate, tools::add_report, tools::add_watch, tools::add_doctor}) {
     add(app, status);
   }
   try {
@@ -40,5 +43,7 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     return complain(error.what());
   }
-  return app.get_subcommands().empty() ? complain("name a command, such as `rankle run -- PROGRAM` (see `rankle --help`)") : status;
+  return app.get_subcommands().empty()
+             ? complain("name a command, such as `rankle run -- PROGRAM` (see `rankle --help`)")
+             : status;
 }

@@ -22,19 +22,24 @@ Number parse_number(const std::string& name, const std::string& text, Number lea
   Number number{};
   const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number);
   if (parsed.ec != std::errc() || parsed.ptr != text.data() + text.size() || number < least || number > most) {
-    throw trace::UsageError(name + " must be a whole number from " + std::to_string(least) + " to " + std::to_string(most) + ", not '" + text + "'");
+    throw trace::UsageError(name + " must be a whole number from " + std::to_string(least) + " to " +
+                            std::to_string(most) + ", not '" + text + "'");
   }
   return number;
 }
 
 void add_text(CLI::App& app, const std::string& name, const char* type, const std::string& help,
               const std::function<void(const std::string&)>& set) {
-  app.add_option_function<std::string>(name, set, help)->type_name(type)->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  app.add_option_function<std::string>(name, set, help)
+      ->type_name(type)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
 }
 
 template <class Number, class Target>
-void add_number(CLI::App& app, const std::string& name, Target& target, Number least, Number most, const std::string& help) {
-  add_text(app, name, "N", help, [=, &target](const std::string& text) { target = parse_number(name, text, least, most); });
+void add_number(CLI::App& app, const std::string& name, Target& target, Number least, Number most,
+                const std::string& help) {
+  add_text(app, name, "N", help,
+           [=, &target](const std::string& text) { target = parse_number(name, text, least, most); });
 }
 
 void add_time(CLI::App& app, const std::string& name, trace::Nanos& target, const std::string& help) {
@@ -74,7 +79,8 @@ void add_run_options(CLI::App& app, trace::RunOptions& run, explorer::SearchOpti
   add_number<uint64_t>(app, "--seed", run.seed, 0, UINT64_MAX, "The same seed gives the same schedules (0)");
   add_text(app, "--strategy", "NAME", "portfolio (the default), random, pct, pos, surw, reads-from or exhaustive",
            [&](const std::string& name) { search.strategy = parse_strategy(name); });
-  add_number<uint32_t>(app, "--preemption-bound", search.preemption_bound, 0, 1000, "Most preemptions in an exhaustive search");
+  add_number<uint32_t>(app, "--preemption-bound", search.preemption_bound, 0, 1000,
+                       "Most preemptions in an exhaustive search");
   add_number<uint32_t>(app, "--jobs", search.jobs, 1, 512, "Schedules run side by side (the usable cores)");
   add_number<uint32_t>(app, "--gpus", run.gpus, 0, 4096, "Virtual GPUs (0)");
   add_number<uint32_t>(app, "--ranks", run.ranks, 1, 1024, "Copies of the program, with torchrun's variables set (1)");
@@ -88,11 +94,14 @@ void add_run_options(CLI::App& app, trace::RunOptions& run, explorer::SearchOpti
   app.add_flag("--spurious-wakeups", run.spurious_wakeups, "Let condition variables wake without a signal");
   app.add_flag("--strict", run.strict_gpu, "Add the waits that NVIDIA allows but that drivers seldom make");
   app.add_flag("--opaque-kernels", run.opaque_kernels, "Let a kernel that cannot be run take time and touch nothing");
-  app.add_flag("--ignore-races", run.ignore_races, "Go on from ThreadSanitizer's reports to the failures that they cause");
+  app.add_flag("--ignore-races", run.ignore_races,
+               "Go on from ThreadSanitizer's reports to the failures that they cause");
   add_list(app, "--python-package", "NAME", run.python_packages, "Repeatable: also switch threads inside this package");
   add_list(app, "--tool", "NAME", run.tools, "Repeatable: run this program uncontrolled, as a compiler is");
-  app.add_flag_callback("--no-shrink", [&] { search.shrink = false; }, "Report a finding as it was found");
-  app.add_flag("--kernel-threads", search.kernel_threads, "Give each thread a kernel thread; slower, with the same trace");
+  app.add_flag_callback(
+      "--no-shrink", [&] { search.shrink = false; }, "Report a finding as it was found");
+  app.add_flag("--kernel-threads", search.kernel_threads,
+               "Give each thread a kernel thread; slower, with the same trace");
 }
 
 // A search may be long, so a folder that cannot be written is refused before it.
@@ -133,11 +142,13 @@ void add_run(CLI::App& app, int& status) {
   const auto arguments = std::make_shared<Arguments>();
   CLI::App& run = *app.add_subcommand("run", "Search a program's schedules for failures, hangs, races and stalls");
   add_run_options(run, arguments->run, arguments->search);
-  add_text(run, "--out", "DIR", "Where the results go (rankle-out)", [=](const std::string& out) { arguments->out = out; });
+  add_text(run, "--out", "DIR", "Where the results go (rankle-out)",
+           [=](const std::string& out) { arguments->out = out; });
   add_program(run, arguments->command.argv);
   run.footer("Example: rankle run --schedules 10000 --ranks 2 --fault kill:rank=0 -- ./loader_test");
   run.callback([arguments, &status] {
-    if (arguments->command.argv.empty()) throw trace::UsageError("name the program: rankle run [OPTIONS] -- PROGRAM [ARGS...]");
+    if (arguments->command.argv.empty())
+      throw trace::UsageError("name the program: rankle run [OPTIONS] -- PROGRAM [ARGS...]");
     prepare_folder(arguments->out);
     explorer::stop_on_interrupt();
     trace::Result result;
@@ -161,21 +172,30 @@ void add_replay(CLI::App& app, int& status) {
   explorer::ReplayOptions& options = arguments->options;
   CLI::App& replay = *app.add_subcommand("replay", "Run one recorded schedule again");
   replay.add_option("SCHEDULE", arguments->file, "A schedule file")->required();
-  add_text(replay, "--out", "DIR", "Where the results go (rankle-out)", [=](const std::string& out) { arguments->out = out; });
-  auto* gdb = replay.add_flag_callback("--gdb", [&] { options.debugger = explorer::Debugger::kGdb; }, "Stop in gdb at the critical step");
-  replay.add_flag_callback("--rr", [&] { options.debugger = explorer::Debugger::kRr; }, "Record the schedule with rr")->excludes(gdb);
-  add_number<uint64_t>(replay, "--stop-at", options.stop_at, 0, UINT64_MAX - 1, "With --gdb: stop at this step instead");
-  add_list(replay, "--gdb-arg", "ARG", options.debugger_arguments, "Repeatable: pass this on to gdb, as in --gdb-arg=-batch");
+  add_text(replay, "--out", "DIR", "Where the results go (rankle-out)",
+           [=](const std::string& out) { arguments->out = out; });
+  auto* gdb = replay.add_flag_callback(
+      "--gdb", [&] { options.debugger = explorer::Debugger::kGdb; }, "Stop in gdb at the critical step");
+  replay
+      .add_flag_callback(
+          "--rr", [&] { options.debugger = explorer::Debugger::kRr; }, "Record the schedule with rr")
+      ->excludes(gdb);
+  add_number<uint64_t>(replay, "--stop-at", options.stop_at, 0, UINT64_MAX - 1,
+                       "With --gdb: stop at this step instead");
+  add_list(replay, "--gdb-arg", "ARG", options.debugger_arguments,
+           "Repeatable: pass this on to gdb, as in --gdb-arg=-batch");
   replay.add_flag("--as-guide", options.as_guide, "Follow the schedule only where it fits a changed program");
   replay.add_flag("--kernel-threads", options.kernel_threads, "Give each thread a kernel thread");
   add_program(replay, arguments->program);
   replay.footer("Example: rankle replay rankle-out/failure-1a2b3c4d.schedule --gdb");
   replay.callback([arguments, &status] {
-    if (arguments->options.stop_at && arguments->options.debugger != explorer::Debugger::kGdb) throw trace::UsageError("--stop-at needs --gdb");
+    if (arguments->options.stop_at && arguments->options.debugger != explorer::Debugger::kGdb)
+      throw trace::UsageError("--stop-at needs --gdb");
     trace::Schedule schedule = trace::load_schedule(arguments->file);
     if (!arguments->program.empty()) schedule.command = {arguments->program};
     // A schedule from another machine is tried where the user stands.
-    if (std::error_code error; !std::filesystem::is_directory(schedule.command.directory, error)) schedule.command.directory.clear();
+    if (std::error_code error; !std::filesystem::is_directory(schedule.command.directory, error))
+      schedule.command.directory.clear();
     prepare_folder(arguments->out);
     explorer::stop_on_interrupt();
     status = deliver(explorer::replay(schedule, arguments->options, arguments->out), arguments->out);

@@ -132,7 +132,8 @@ Wake wait_for_io(const Syscall& call, uint64_t interests, ObjectId object, Nanos
     const ActorId owner = world.objects[object].owner;
     if (owner != kNone && world.actors[owner].state != world::ActorState::kFinished) report.blockers.push_back(owner);
   };
-  const Wake wake = wait({call.name(), world.state.io, deadline, world::Timer::kTimeout, true, interests, call.site(), describe});
+  const Wake wake =
+      wait({call.name(), world.state.io, deadline, world::Timer::kTimeout, true, interests, call.site(), describe});
   if (object != kNone) world.touch(object, Access::kWrite);
   return wake;
 }

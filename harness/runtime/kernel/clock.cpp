@@ -24,7 +24,8 @@ using trace::kSecond;
 constexpr Nanos kRealtimeAtStart = 2'051'222'400 * kSecond;
 constexpr Nanos kUptimeAtStart = 1000 * kSecond;
 constexpr Nanos kReadingTakes = 100;
-constexpr uint32_t kReadsOfASpin = 1000;  // This many reads with no step between them are a loop that watches the clock.
+constexpr uint32_t kReadsOfASpin =
+    1000;  // This many reads with no step between them are a loop that watches the clock.
 constexpr Nanos kFarthest = kForever / 2;  // Programs write "no timeout" as a huge one.
 
 Nanos origin_of(clockid_t clock) {
@@ -33,10 +34,7 @@ Nanos origin_of(clockid_t clock) {
   return cpu_time ? 0 : kUptimeAtStart;
 }
 
-Nanos to_nanos(const timespec& time) {
-  return time.tv_sec >= kFarthest / kSecond ? kForever : std::max(time.tv_sec, -1L) * kSecond + time.tv_nsec;
-}
-Nanos to_nanos(const timeval& time) { return to_nanos(timespec{time.tv_sec, time.tv_usec * kMicrosecond}); }
+Nanos nanos_of(const timeval& time) { return to_nanos(timespec{time.tv_sec, time.tv_usec * kMicrosecond}); }
 timeval to_timeval(Nanos time) { return {time / kSecond, time % kSecond / kMicrosecond}; }
 
 Nanos read_clock(uint64_t site) {
@@ -66,10 +64,13 @@ long sleep_until(const Syscall& call, Nanos deadline, timespec* remaining) {
   auto& world = the_world();
   if (deadline <= world.state.now) yield("sleep", call.site());
   while (deadline > world.state.now) {
-    const Wake wake =
-        wait({.call = "sleep", .deadline = deadline, .timer = world::Timer::kSleep, .interruptible = true, .site = call.site()});
+    const Wake wake = wait({.call = "sleep",
+                            .deadline = deadline,
+                            .timer = world::Timer::kSleep,
+                            .interruptible = true,
+                            .site = call.site()});
     if (wake != Wake::kInterrupted || !world.has_signal()) continue;
-    if (remaining != nullptr) *remaining = time_on(CLOCK_THREAD_CPUTIME_ID, deadline - world.state.now);
+    if (remaining != nullptr) *remaining = to_timespec(deadline - world.state.now);
     return -EINTR;
   }
   return 0;
@@ -84,18 +85,19 @@ long sleep(const Syscall& call, clockid_t clock, bool absolute, const timespec* 
 itimerval get_alarm() {
   const world::Process& process = the_world().my_process();
   if (process.alarm_at == kForever) return {};
-  return {to_timeval(process.alarm_interval), to_timeval(std::max(process.alarm_at - the_world().state.now, kMicrosecond))};
+  return {to_timeval(process.alarm_interval),
+          to_timeval(std::max(process.alarm_at - the_world().state.now, kMicrosecond))};
 }
 
 void set_alarm(const itimerval& alarm) {
-  const Nanos delay = to_nanos(alarm.it_value);
+  const Nanos delay = nanos_of(alarm.it_value);
   const bool off = delay == 0 || delay == kForever;
   the_world().set_alarm(local.process, off ? kForever : the_world().state.now + delay,
-                        std::min(to_nanos(alarm.it_interval), kFarthest));
+                        std::min(nanos_of(alarm.it_interval), kFarthest));
 }
 
 long use_timer(const Syscall& call, const itimerval* wanted, itimerval* old) {
-  if (call.integer(0) != ITIMER_REAL && wanted != nullptr && to_nanos(wanted->it_value) != 0) {
+  if (call.integer(0) != ITIMER_REAL && wanted != nullptr && nanos_of(wanted->it_value) != 0) {
     lose_control("the program set a timer of processor time with setitimer, which is not modelled");
   }
   const itimerval before = call.integer(0) == ITIMER_REAL ? get_alarm() : itimerval{};
@@ -153,10 +155,11 @@ bool emulate_timestamp(const siginfo_t& info, ucontext_t& context) {
   return true;
 }
 
-timespec time_on(clockid_t clock, Nanos time) {
-  time += origin_of(clock);
-  return {time / kSecond, time % kSecond};
+Nanos to_nanos(const timespec& time) {
+  return time.tv_sec >= kFarthest / kSecond ? kForever : std::max(time.tv_sec, -1L) * kSecond + time.tv_nsec;
 }
+
+timespec time_on(clockid_t clock, Nanos time) { return to_timespec(time + origin_of(clock)); }
 
 Nanos deadline_after(const timespec* duration) {
   const Nanos nanos = duration == nullptr ? kForever : to_nanos(*duration);

@@ -17,6 +17,9 @@ bool emulate_timestamp(const siginfo_t& info, ucontext_t& context);
 // The dynamic loader reads the counter before the runtime is there to catch it.
 void allow_timestamps(bool allow);
 
+Nanos to_nanos(const timespec& time);  // kForever for a huge one.
+inline timespec to_timespec(Nanos time) { return {time / trace::kSecond, time % trace::kSecond}; }
+
 // What `clock` shows at a virtual time.
 timespec time_on(clockid_t clock, Nanos time);
 

@@ -40,11 +40,13 @@ void describe_file(Descriptor& entry, std::string_view path, int flags) {
 ObjectId channel_object(const struct stat& info, int fd) {
   auto& world = the_world();
   const bool anonymous = !S_ISFIFO(info.st_mode) && !S_ISSOCK(info.st_mode);  // All of these share an inode.
-  const ObjectId alias = world.object(ObjectKind::kChannel, anonymous ? local.process : kNone, anonymous ? fd : info.st_ino);
+  const ObjectId alias =
+      world.object(ObjectKind::kChannel, anonymous ? local.process : kNone, anonymous ? fd : info.st_ino);
   if (world.objects[alias].count == 0) {
     const uint64_t name = trace::mix(world.scene.actors[world.current()].lineage, ++world.me().channels);
     const ObjectId channel = world.object(ObjectKind::kChannel, kNone, name);
-    if (world.settings.detailed) world.label(channel, Text(S_ISFIFO(info.st_mode) ? "pipe " : anonymous ? "event " : "socket ", channel));
+    if (world.settings.detailed)
+      world.label(channel, Text(S_ISFIFO(info.st_mode) ? "pipe " : anonymous ? "event " : "socket ", channel));
     world.objects[alias].count = channel;
   }
   return world.objects[alias].count;

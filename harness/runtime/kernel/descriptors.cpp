@@ -221,7 +221,8 @@ Answer on_descriptor_call(Syscall& call) {
     case SYS_copy_file_range:
       return copy_between(call, fd, call.integer(2));
     case SYS_ioctl:
-      if (descriptor(fd).kind == DescriptorKind::kChannel && call.integer(1) == FIONREAD) channel_step(call, fd, Access::kRead);
+      if (descriptor(fd).kind == DescriptorKind::kChannel && call.integer(1) == FIONREAD)
+        channel_step(call, fd, Access::kRead);
       return call.run();
     default:
       return std::nullopt;

@@ -23,10 +23,10 @@ enum class DescriptorKind : uint8_t {
 
 struct Descriptor {
   DescriptorKind kind;
-  bool stateful;    // Two forks of this process could not both use it.
-  bool is_socket;   // All sockets share one interest bit, since what is done to one end shows at the other.
-  ObjectId object;  // kNone for a file that nobody has written.
-  uint64_t path;    // The name of a file's object, if it should get one.
+  bool stateful;      // Two forks of this process could not both use it.
+  bool is_socket;     // All sockets share one interest bit, since what is done to one end shows at the other.
+  ObjectId object;    // kNone for a file that nobody has written.
+  uint64_t path;      // The name of a file's object, if it should get one.
   bool is_anonymous;  // An eventfd or epoll.
 };
 

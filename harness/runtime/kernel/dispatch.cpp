@@ -91,9 +91,9 @@ Answer on_plain_call(Syscall& call) {
 }
 
 using Family = Answer (*)(Syscall&);
-constexpr Family kFamilies[] = {on_futex_call,     on_time_call,    on_signal_call,   on_memory_call,
-                                on_socket_call,    on_poll_call,    on_file_lock_call, on_descriptor_call,
-                                on_path_call,      on_process_call, on_identity_call, on_plain_call};
+constexpr Family kFamilies[] = {on_futex_call,  on_time_call,    on_signal_call,    on_memory_call,
+                                on_socket_call, on_poll_call,    on_file_lock_call, on_descriptor_call,
+                                on_path_call,   on_process_call, on_identity_call,  on_plain_call};
 
 long answer(Syscall& call) {
   for (const Family family : kFamilies) {
@@ -115,7 +115,8 @@ long dispatch(Syscall& call) {
     const long result = answer(call);
     const bool restart = !the_world().has_signal() || handle_signals(call.context);
     if (result == kRestart && restart) continue;
-    if (result < 0 && !the_world().my_process().has_execed) the_world().my_process().last_errno = static_cast<int>(-result);
+    if (result < 0 && !the_world().my_process().has_execed)
+      the_world().my_process().last_errno = static_cast<int>(-result);
     return result == kRestart ? -EINTR : result;
   }
 }

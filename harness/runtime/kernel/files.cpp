@@ -95,7 +95,8 @@ ObjectId file_object(std::string_view path) {
 }
 
 ObjectId shared_file(std::string_view path) {
-  const bool shared = is_in_scratch(path) || is_written(name_of_path(path)) || is_written(name_of_path(folder_of(path)));
+  const bool shared =
+      is_in_scratch(path) || is_written(name_of_path(path)) || is_written(name_of_path(folder_of(path)));
   return shared ? file_object(path) : kNone;
 }
 
@@ -109,7 +110,8 @@ void step_on_file(const Syscall& call, ObjectId file, Access access) {
 ObjectId step_to_read(const Syscall& call, std::string_view path) {
   const ObjectId file = shared_file(path);
   if (file != kNone) step_on_file(call, file, Access::kRead);
-  // Another actor may be about to change a file that nobody has changed yet, and exhaustive search must try both orders.
+  // Another actor may be about to change a file that nobody has changed yet, and exhaustive search must try both
+  // orders.
   if (file != kNone || the_world().order.strategy == search::Strategy::kExhaustive) note_file_read(path);
   return file;
 }
@@ -117,7 +119,8 @@ ObjectId step_to_read(const Syscall& call, std::string_view path) {
 ObjectId step_to_read(const Syscall& call, int fd) {
   Descriptor& entry = descriptor(fd);
   if (entry.kind != DescriptorKind::kFile) return kNone;
-  if (entry.object == kNone && is_written(entry.path)) entry.object = the_world().object(ObjectKind::kFile, kNone, entry.path);
+  if (entry.object == kNone && is_written(entry.path))
+    entry.object = the_world().object(ObjectKind::kFile, kNone, entry.path);
   const ObjectId file = entry.object;
   if (file != kNone) step_on_file(call, file, Access::kRead);
   return file;
@@ -130,7 +133,9 @@ long note_result(long result, ObjectId file) {
   if (result >= 0 || !world.settings.detailed) return result;
   const char* error = strerrorname_np(static_cast<int>(-result));
   detail(error == nullptr ? "error" : error);
-  note_poll(Text<1024>(world.journal.text(world.objects[file].label), result == -ENOENT ? " to appear" : result == -EEXIST ? " to go away" : ""));
+  note_poll(Text<1024>(world.journal.text(world.objects[file].label), result == -ENOENT   ? " to appear"
+                                                                      : result == -EEXIST ? " to go away"
+                                                                                          : ""));
   return result;
 }
 

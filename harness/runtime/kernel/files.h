@@ -35,7 +35,8 @@ long note_result(long result, ObjectId file);
 void note_content_changed(ObjectId file);
 void note_file_changed(std::string_view absolute_path);
 void note_file_read(std::string_view absolute_path);
-// Stands for the list of a folder's entries. Changes to different entries commute, so they read it; a listing writes it.
+// Stands for the list of a folder's entries. Changes to different entries commute, so they read it; a listing writes
+// it.
 ObjectId listing_of(uint64_t folder_name);
 
 // Gives a file that was changed in this schedule its virtual times.

@@ -22,7 +22,12 @@ long wait_on(const Syscall& call, ObjectId futex, Nanos deadline, uint32_t bits)
   const char* name = call_name("futex wait");
   step({.kind = OpKind::kWait, .object = futex, .site = call.site()}, name);
   if (*call.pointer<volatile int>(0) != call.integer(2)) return -EAGAIN;
-  const Wake wake = wait({.call = name, .object = futex, .deadline = deadline, .interruptible = true, .interests = bits, .site = call.site()});
+  const Wake wake = wait({.call = name,
+                          .object = futex,
+                          .deadline = deadline,
+                          .interruptible = true,
+                          .interests = bits,
+                          .site = call.site()});
   if (wake == Wake::kInterrupted) return deadline == kForever ? kRestart : -EINTR;
   return wake == Wake::kTimeout ? -ETIMEDOUT : 0;
 }

@@ -35,7 +35,8 @@ Answer on_memory_call(Syscall& call) {
       return map(call);
     case SYS_madvise:
       // The fork that starts each schedule must keep all memory.
-      if (call.arg[2] == MADV_DONTFORK || call.arg[2] == MADV_WIPEONFORK) return call.arg[2] == MADV_DONTFORK ? 0 : -EINVAL;
+      if (call.arg[2] == MADV_DONTFORK || call.arg[2] == MADV_WIPEONFORK)
+        return call.arg[2] == MADV_DONTFORK ? 0 : -EINVAL;
       return call.run();
     case SYS_brk:
     case SYS_mincore:

@@ -137,7 +137,8 @@ long open_path(Syscall& call, const Path& path, int flags_index) {
   if (fd < 0) return fd;
   // Opening a lock file again and again is polling, not progress.
   if (!existed || (writes && (flags & O_TRUNC) != 0 && before.st_size > 0)) note_file_changed(path);
-  if (writes && the_world().settings.detailed) detail(!existed ? "creates it" : (flags & O_TRUNC) != 0 ? "empties it" : "");
+  if (writes && the_world().settings.detailed)
+    detail(!existed ? "creates it" : (flags & O_TRUNC) != 0 ? "empties it" : "");
   note_opened(static_cast<int>(fd), path, flags);
   return fd;
 }
@@ -147,7 +148,8 @@ long change_path(const Syscall& call, const PathCall& shape, const Path& path) {
   const ObjectId file = file_object(path);
   step_on_file(call, file, Access::kWrite);
   note_file_read(path);
-  if (call.number == SYS_rmdir || call.number == SYS_unlinkat) world.touch(listing_of(name_of_path(path)), Access::kWrite);
+  if (call.number == SYS_rmdir || call.number == SYS_unlinkat)
+    world.touch(listing_of(name_of_path(path)), Access::kWrite);
   const Nanos modified = world.objects[file].modified;
   const long result = note_result(call.run(), file);
   if (result == 0) note_file_changed(path);

@@ -1,7 +1,7 @@
 #include "runtime/kernel/signals.h"
 
-#include <utility>
 #include <cerrno>
+#include <utility>
 
 #include "runtime/hooks.h"
 #include "runtime/kernel/call.h"
@@ -112,7 +112,11 @@ long suspend(const Syscall& call, SignalSet mask) {
   world.me().signals_blocked = mask & ~kUnblockable;
   const auto describe = [](WaitReport& report) { report.what << "a signal"; };
   while (!world.has_signal()) {
-    wait({.call = call.name(), .object = world.my_process().events, .interruptible = true, .site = call.site(), .describe = describe});
+    wait({.call = call.name(),
+          .object = world.my_process().events,
+          .interruptible = true,
+          .site = call.site(),
+          .describe = describe});
   }
   handle_signals(call.context);
   world.me().signals_blocked = before;

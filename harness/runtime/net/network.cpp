@@ -27,9 +27,9 @@ Text<80> name_prefix() {
 
 }  // namespace
 
-Option* Socket::option(int level, int name) {
+Option* Socket::option(int level, int number) {
   for (Option& kept : options) {
-    if (kept.level == level && kept.name == name) return &kept;
+    if (kept.level == level && kept.name == number) return &kept;
   }
   return nullptr;
 }

@@ -8,9 +8,9 @@
 #include <cerrno>
 #include <cstring>
 
+#include "runtime/kernel/clock.h"
 #include "runtime/kernel/descriptors.h"
 #include "runtime/kernel/signals.h"
-#include "runtime/kernel/time.h"
 #include "runtime/net/timers.h"
 
 namespace rankle::runtime {
@@ -26,7 +26,7 @@ struct Patience {
 Nanos from_milliseconds(int timeout) { return timeout < 0 ? kForever : timeout * trace::kMillisecond; }
 
 Nanos from_timespec(const timespec* timeout) {
-  return timeout == nullptr ? kForever : is_valid(*timeout) ? to_nanos(*timeout) : -1;
+  return timeout == nullptr ? kForever : is_valid(timeout) ? to_nanos(*timeout) : -1;
 }
 
 // The descriptors that one call asks about.

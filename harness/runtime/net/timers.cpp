@@ -6,8 +6,8 @@
 #include <cerrno>
 #include <cstring>
 
+#include "runtime/kernel/clock.h"
 #include "runtime/kernel/descriptors.h"
-#include "runtime/kernel/time.h"
 
 namespace rankle::runtime::net {
 namespace {
@@ -72,7 +72,7 @@ long set_timer(const Syscall& call) {
   const int fd = call.integer(0);
   Socket* timer = find_timer(fd);
   const auto* wanted = call.pointer<const itimerspec>(2);
-  if (timer == nullptr || wanted == nullptr || !is_valid(wanted->it_value) || !is_valid(wanted->it_interval)) {
+  if (timer == nullptr || wanted == nullptr || !is_valid(&wanted->it_value) || !is_valid(&wanted->it_interval)) {
     return -EINVAL;
   }
   channel_step(call, fd);
@@ -82,9 +82,9 @@ long set_timer(const Syscall& call) {
   if (to_nanos(wanted->it_value) == 0) {
     timer->expiry = kForever;
   } else if ((call.integer(1) & TFD_TIMER_ABSTIME) != 0) {
-    timer->expiry = deadline_at(timer->clock, wanted->it_value);
+    timer->expiry = deadline_at(timer->clock, &wanted->it_value);
   } else {
-    timer->expiry = deadline_after(wanted->it_value);
+    timer->expiry = deadline_after(&wanted->it_value);
   }
   if (auto* old = call.pointer<itimerspec>(3)) *old = before;
   wake_pollers(interest_in(descriptor(fd)));

@@ -91,7 +91,8 @@ Answer on_identity_call(Syscall& call) {
     case SYS_prctl:
       return control_process(call);
     case SYS_prlimit64:
-      return process_with(call.integer(0)) == &self ? sys(SYS_prlimit64, 0, call.arg[1], call.arg[2], call.arg[3]) : -EPERM;
+      return process_with(call.integer(0)) == &self ? sys(SYS_prlimit64, 0, call.arg[1], call.arg[2], call.arg[3])
+                                                    : -EPERM;
     case SYS_sched_getaffinity:
       return get_affinity(call);
     case SYS_getcpu:
@@ -113,7 +114,8 @@ Answer on_identity_call(Syscall& call) {
     case SYS_setpriority:
       return 0;
     case SYS_sysinfo:
-      *call.pointer<struct sysinfo>(0) = {.uptime = 1000, .totalram = 1UL << 36, .freeram = 1UL << 35, .procs = 1, .mem_unit = 1};
+      *call.pointer<struct sysinfo>(0) = {
+          .uptime = 1000, .totalram = 1UL << 36, .freeram = 1UL << 35, .procs = 1, .mem_unit = 1};
       return 0;
     default:
       return std::nullopt;

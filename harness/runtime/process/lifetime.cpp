@@ -37,8 +37,10 @@ uint64_t hash_of_last_line() {
   auto& world = the_world();
   world.processes[id].status = status;
   world.state.failed_process = id;
-  world.journal.add(world::Note{.kind = world::NoteKind::kEvidence, .actor = world.current(), .stack = capture_stack()});
-  report_finding(trace::FindingKind::kFailure, {}, trace::mix(WIFEXITED(status) ? hash_of_last_line() : stack_hash(), status));
+  world.journal.add(
+      world::Note{.kind = world::NoteKind::kEvidence, .actor = world.current(), .stack = capture_stack()});
+  report_finding(trace::FindingKind::kFailure, {},
+                 trace::mix(WIFEXITED(status) ? hash_of_last_line() : stack_hash(), status));
 }
 
 void begin_child(const Syscall& call, ActorId parent, ProcessId process, long flags) {
@@ -57,12 +59,14 @@ void begin_child(const Syscall& call, ActorId parent, ProcessId process, long fl
 
 // A vfork is made a fork whose parent waits: the child must be able to take steps without its parent's memory.
 long create_process(const Syscall& call, long flags) {
-  constexpr long kKnown = CSIGNAL | CLONE_VM | CLONE_VFORK | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID | CLONE_PARENT_SETTID;
+  constexpr long kKnown =
+      CSIGNAL | CLONE_VM | CLONE_VFORK | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID | CLONE_PARENT_SETTID;
   if ((flags & ~kKnown) != 0 || (flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM) {
     lose_control(Text("the program called clone with flags ", flags, ", which are not modelled"));
   }
   auto& world = the_world();
-  step({.kind = OpKind::kProcess, .access = Access::kRead, .object = world.my_process().events, .site = call.site()}, "fork");
+  step({.kind = OpKind::kProcess, .access = Access::kRead, .object = world.my_process().events, .site = call.site()},
+       "fork");
   const ActorId parent = world.current();
   const ProcessId id = world.add_process(local.process);
   if (id == kNone) end_schedule(parent);
@@ -126,7 +130,11 @@ long wait_for_status(const Syscall& call) {
 long wait_for_info(const Syscall& call) {
   const int type = call.integer(0);
   if (type != P_ALL && type != P_PID && type != P_PGID) return -EINVAL;
-  const long id = await_child(call, type == P_ALL ? -1 : type == P_PID ? call.integer(1) : -call.integer(1), call.integer(3));
+  const long id = await_child(call,
+                              type == P_ALL   ? -1
+                              : type == P_PID ? call.integer(1)
+                                              : -call.integer(1),
+                              call.integer(3));
   if (id < 0) return id;
   siginfo_t info{};
   if (id != kNone) {
@@ -171,7 +179,8 @@ void exit_with_status(int status, uint64_t site) {
   auto& world = the_world();
   if (world.has_company()) end_startup();
   const ProcessId parent = world.my_process().parent;
-  step({.kind = OpKind::kExit, .object = parent == kNone ? kNone : world.processes[parent].events, .site = site}, "exit");
+  step({.kind = OpKind::kExit, .object = parent == kNone ? kNone : world.processes[parent].events, .site = site},
+       "exit");
   if (world.settings.detailed) detail(Text("status ", status & 255));
   exit_process(W_EXITCODE(status & 255, 0));
 }

@@ -52,7 +52,8 @@ int notify(pthread_cond_t* condition, bool all, uint64_t site) {
   }
   auto& world = the_world();
   const ObjectId object = object_of(condition);
-  step({.kind = OpKind::kNotify, .object = object, .site = site}, all ? "pthread_cond_broadcast" : "pthread_cond_signal");
+  step({.kind = OpKind::kNotify, .object = object, .site = site},
+       all ? "pthread_cond_broadcast" : "pthread_cond_signal");
   if (all || is_shared(condition) ? world.wake_all(object) > 0 : world.wake_one(object)) {
     world.note_progress();
     step_after_release("after notify", site);

@@ -44,7 +44,8 @@ RANKLE_ENTRY int __cxa_guard_acquire(uint64_t* guard) {
   auto& world = the_world();
   const ObjectId object = object_at(ObjectKind::kOnce, guard);
   do {
-    step({.kind = OpKind::kLock, .blocked_by = kExclusive, .object = object, .site = RANKLE_SITE}, "static initialisation");
+    step({.kind = OpKind::kLock, .blocked_by = kExclusive, .object = object, .site = RANKLE_SITE},
+         "static initialisation");
   } while (world.held(object) != 0);
   if (*reinterpret_cast<volatile char*>(guard) != 0) return 0;
   world.acquire(object, kExclusive, world.current());

@@ -56,17 +56,17 @@ int take(pthread_rwlock_t* lock, uint8_t mode, bool may_wait, Nanos deadline, co
 
 }  // namespace
 
-#define RANKLE_RWLOCK(name, mode, may_wait, deadline, parameters, arguments)             \
-  RANKLE_ENTRY int name parameters noexcept {                                            \
-    if (left_to_glibc(lock, #name, RANKLE_SITE)) return RANKLE_REAL(name) arguments;     \
-    return take(lock, mode, may_wait, deadline, #name, RANKLE_SITE);                     \
+#define RANKLE_RWLOCK(name, mode, may_wait, deadline, parameters, arguments)         \
+  RANKLE_ENTRY int name parameters noexcept {                                        \
+    if (left_to_glibc(lock, #name, RANKLE_SITE)) return RANKLE_REAL(name) arguments; \
+    return take(lock, mode, may_wait, deadline, #name, RANKLE_SITE);                 \
   }
-#define RANKLE_RWLOCK_FAMILY(suffix, mode)                                                                            \
-  RANKLE_RWLOCK(pthread_rwlock_##suffix, mode, true, kForever, (pthread_rwlock_t * lock), (lock))                     \
-  RANKLE_RWLOCK(pthread_rwlock_try##suffix, mode, false, kForever, (pthread_rwlock_t * lock), (lock))                 \
-  RANKLE_RWLOCK(pthread_rwlock_timed##suffix, mode, true, deadline_at(CLOCK_REALTIME, time),                          \
-                (pthread_rwlock_t * lock, const timespec* time), (lock, time))                                        \
-  RANKLE_RWLOCK(pthread_rwlock_clock##suffix, mode, true, deadline_at(clock, time),                                   \
+#define RANKLE_RWLOCK_FAMILY(suffix, mode)                                                            \
+  RANKLE_RWLOCK(pthread_rwlock_##suffix, mode, true, kForever, (pthread_rwlock_t * lock), (lock))     \
+  RANKLE_RWLOCK(pthread_rwlock_try##suffix, mode, false, kForever, (pthread_rwlock_t * lock), (lock)) \
+  RANKLE_RWLOCK(pthread_rwlock_timed##suffix, mode, true, deadline_at(CLOCK_REALTIME, time),          \
+                (pthread_rwlock_t * lock, const timespec* time), (lock, time))                        \
+  RANKLE_RWLOCK(pthread_rwlock_clock##suffix, mode, true, deadline_at(clock, time),                   \
                 (pthread_rwlock_t * lock, clockid_t clock, const timespec* time), (lock, clock, time))
 
 RANKLE_RWLOCK_FAMILY(rdlock, kShared)

@@ -83,7 +83,12 @@ RANKLE_ENTRY int pthread_join(pthread_t handle, void** result) {
     const ObjectId life = world.actors[target].life;
     do {
       if (this_thread().cancelled) pthread_testcancel();
-      step({.kind = OpKind::kJoin, .access = Access::kRead, .blocked_by = world::kExclusive, .object = life, .site = RANKLE_SITE}, "pthread_join");
+      step({.kind = OpKind::kJoin,
+            .access = Access::kRead,
+            .blocked_by = world::kExclusive,
+            .object = life,
+            .site = RANKLE_SITE},
+           "pthread_join");
     } while (world.held(life) != 0);
   }
   return RANKLE_REAL(pthread_join)(handle, result);
