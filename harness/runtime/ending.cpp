@@ -101,3 +101,9 @@ void refuse(std::string_view why) {
 }
 
 }  // namespace rankle::runtime
+
+// std::string_view refers to this, and libstdc++ must not be pulled into a C program for it.
+[[gnu::visibility("hidden")]] void out_of_range(const char*, ...) asm("_ZSt24__throw_out_of_range_fmtPKcz");
+void out_of_range(const char*, ...) {
+  rankle::runtime::lose_control("rankle has a bug: a string was indexed out of range");
+}

@@ -15,7 +15,18 @@ int complain(std::string message) {
   return kWrongUsage;
 }
 
+// CLI11 never sees these words, since it would split one like "[a,b]".
+std::vector<std::string> after_dashes;
+
 }  // namespace
+
+void rankle::tools::add_program(CLI::App& command, std::vector<std::string>& argv) {
+  const auto misplaced = [](const std::string& word) {
+    throw trace::UsageError("'" + word + "' is not an option; the program and its arguments go after --");
+  };
+  command.add_option("PROGRAM", "After --: the program and its arguments")->expected(-1)->each(misplaced);
+  command.preparse_callback([&argv](size_t) { argv = after_dashes; });
+}
 
 int main(int argc, char** argv) {
   namespace tools = rankle::tools;
@@ -30,12 +41,13 @@ int main(int argc, char** argv) {
       "  rankle replay rankle-out/deadlock-1a2b3c4d.schedule --gdb\n\n"
       "Exit status: 0 nothing found, 1 a finding, 2 wrong usage or set-up, 3 inconclusive.");
   int status = 0;
-  for (const auto add :
-       {tools::add_run, tools::add_replay, tools::add_gate, tools::add_report, tools::add_watch, tools::add_doctor}) {
+  for (const auto add : {tools::add_run, tools::add_replay, tools::add_gate, tools::add_doctor}) {
     add(app, status);
   }
+  char** const dashes = std::find(argv, argv + argc, std::string_view("--"));
+  after_dashes.assign(std::min(dashes + 1, argv + argc), argv + argc);
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(dashes - argv), argv);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {

@@ -57,12 +57,6 @@ void add_list(CLI::App& app, const std::string& name, const char* type, Words& t
   app.add_option_function<Words>(name, append, help)->type_name(type)->allow_extra_args(false);
 }
 
-void add_program(CLI::App& app, Words& argv) {
-  // The words are taken as they are: CLI11's own conversion would split "[a,b]".
-  const auto take = [&argv](const CLI::results_t& words) { return argv = words, true; };
-  app.add_option("PROGRAM", take, "After --: the program and its arguments")->expected(0, 1 << 20)->type_name("");
-}
-
 search::Strategy parse_strategy(const std::string& name) {
   std::string names;
   for (const std::string_view& known : search::kStrategyNames) {

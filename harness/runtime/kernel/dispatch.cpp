@@ -110,7 +110,7 @@ const char* Syscall::name() const {
 }
 
 long dispatch(Syscall& call) {
-  if (!local.controlled) return call.run();
+  if (!in_control()) return call.run();
   for (;;) {
     const long result = answer(call);
     const bool restart = !the_world().has_signal() || handle_signals(call.context);
