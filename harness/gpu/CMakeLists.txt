@@ -9,4 +9,7 @@ target_link_libraries(rankle_gpu PUBLIC rankle_ptx rankle_world)
 rankle_guest_code(rankle_gpu)
 # Parsing the standard and CUDA headers once for several files halves the time to build.
 set_target_properties(rankle_gpu PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
-rankle_unit_tests(gpu_test rankle_gpu)
+
+if(RANKLE_TESTS)
+  add_subdirectory(tests)
+endif()

@@ -225,7 +225,7 @@ void may_drain(Context& context, const char* advice) {
       continue;
     return platform::journal().remark(
         text(thread().origin.call, " was called behind an unfinished collective. It may wait for it on real hardware; ",
-             "--strict-gpu makes it wait."));
+             "--strict makes it wait."));
   }
 }
 
