@@ -10,7 +10,9 @@ namespace {
 using Kind = Instruction::Kind;
 using Set = uint32_t;  // Of instructions.
 
-bool is_nccl(const Instruction& i) { return i.kind == Kind::kAllReduce || i.kind == Kind::kSend || i.kind == Kind::kRecv; }
+bool is_nccl(const Instruction& i) {
+  return i.kind == Kind::kAllReduce || i.kind == Kind::kSend || i.kind == Kind::kRecv;
+}
 bool is_sync(const Instruction& i) { return i.kind >= Kind::kSyncStream; }
 bool overlap(int a, int b) { return a >= 0 && b >= 0 && std::abs(a - b) < kSpan; }
 
@@ -24,7 +26,9 @@ struct State {
 };
 
 struct StateHash {
-  size_t operator()(const State& s) const { return ((s.called * size_t{8191} + s.queued) * 8191 + s.running) * 8191 + s.done; }
+  size_t operator()(const State& s) const {
+    return ((s.called * size_t{8191} + s.queued) * 8191 + s.running) * 8191 + s.done;
+  }
 };
 
 // What has to have happened before each of an instruction's moves.
@@ -50,8 +54,10 @@ std::vector<size_t> sequence_on(const Program& program, const Instruction& call,
   for (size_t index = 0; index < program.instructions.size(); ++index) {
     const Instruction& other = program.instructions[index];
     if (!is_nccl(other) || other.gpu != gpu || other.comm != call.comm) continue;
-    const bool same = other.kind == call.kind && (call.kind == Kind::kAllReduce || (gpu == call.gpu && other.peer == call.peer));
-    const bool answers = gpu != call.gpu && other.kind + call.kind == Kind::kSend + Kind::kRecv && other.peer == call.gpu;
+    const bool same =
+        other.kind == call.kind && (call.kind == Kind::kAllReduce || (gpu == call.gpu && other.peer == call.peer));
+    const bool answers =
+        gpu != call.gpu && other.kind + call.kind == Kind::kSend + Kind::kRecv && other.peer == call.gpu;
     if (same || answers) found.push_back(index);
   }
   return found;
@@ -101,7 +107,8 @@ void find_races(const Program& program, const std::vector<Needs>& needs, const S
 
 void explore_one_way(const Program& program, bool take_turns, Possibilities& found) {
   std::vector<Needs> needs;
-  for (size_t index = 0; index < program.instructions.size(); ++index) needs.push_back(needs_of(program, index, take_turns));
+  for (size_t index = 0; index < program.instructions.size(); ++index)
+    needs.push_back(needs_of(program, index, take_turns));
   std::unordered_set<State, StateHash> seen{{}};
   for (std::vector<State> pending{{}}; !pending.empty();) {
     const State state = pending.back();
@@ -138,8 +145,14 @@ Program random_program(uint64_t seed) {
   const auto make = [&](Kind kind, int gpu, int comm = 0, int peer = 0) {
     const bool reads = kind == Kind::kCopy || kind == Kind::kAllReduce || kind == Kind::kSend;
     const bool writes = kind == Kind::kFill || kind == Kind::kCopy || kind == Kind::kAllReduce || kind == Kind::kRecv;
-    return Instruction{kind, gpu, below(kStreams), below(kEvents), comm, peer,
-                       reads ? below(kCells - kSpan + 1) : -1, writes ? below(kCells - kSpan + 1) : -1};
+    return Instruction{kind,
+                       gpu,
+                       below(kStreams),
+                       below(kEvents),
+                       comm,
+                       peer,
+                       reads ? below(kCells - kSpan + 1) : -1,
+                       writes ? below(kCells - kSpan + 1) : -1};
   };
   // With one GPU there is room for more streams and events; with three, for little but NCCL.
   Program program{.gpus = 1 + below(3)};
@@ -163,8 +176,8 @@ Program random_program(uint64_t seed) {
     if (calls.size() > 1 && below(3) == 0) std::swap(calls.back(), calls[below(calls.size() - 1)]);
     if (!calls.empty() && below(16) == 0) calls.pop_back();
     for (int call = 0; call < local_calls; ++call) {
-      constexpr Kind kLocal[] = {Kind::kFill, Kind::kCopy, Kind::kRecord, Kind::kRecord, Kind::kWait, Kind::kWait,
-                                 Kind::kFill, Kind::kSyncStream, Kind::kSyncEvent, Kind::kSyncDevice};
+      constexpr Kind kLocal[] = {Kind::kFill, Kind::kCopy, Kind::kRecord,     Kind::kRecord,    Kind::kWait,
+                                 Kind::kWait, Kind::kFill, Kind::kSyncStream, Kind::kSyncEvent, Kind::kSyncDevice};
       const int place = below(calls.size() + 1);
       calls.insert(calls.begin() + place, make(kLocal[below(std::size(kLocal))], gpu));
     }
@@ -175,12 +188,18 @@ Program random_program(uint64_t seed) {
 }
 
 std::string to_string(const Program& program) {
-  constexpr const char* kNames[] = {"fill", "copy", "record", "wait", "all-reduce", "send", "recv", "sync stream", "sync event", "sync device"};
+  constexpr const char* kNames[] = {"fill", "copy", "record",      "wait",       "all-reduce",
+                                    "send", "recv", "sync stream", "sync event", "sync device"};
   std::string lines;
   for (const Instruction& i : program.instructions) {
     lines += kNames[i.kind];
-    for (const auto& field : {std::pair{" gpu ", i.gpu}, {" stream ", i.stream}, {" event ", i.event}, {" comm ", i.comm},
-                              {" peer ", i.peer}, {" reads ", i.reads}, {" writes ", i.writes}}) {
+    for (const auto& field : {std::pair{" gpu ", i.gpu},
+                              {" stream ", i.stream},
+                              {" event ", i.event},
+                              {" comm ", i.comm},
+                              {" peer ", i.peer},
+                              {" reads ", i.reads},
+                              {" writes ", i.writes}}) {
       lines += field.first + std::to_string(field.second);
     }
     lines += '\n';

@@ -10,7 +10,7 @@ namespace rankle::gpu::tests {
 
 // Each GPU has one host thread, one buffer of kCells cells, kStreams streams and kEvents events.
 constexpr int kCells = 6;
-constexpr int kSpan = 2;  // Every access covers this many cells.
+constexpr int kSpan = 2;     // Every access covers this many cells.
 constexpr int kStreams = 4;  // The legacy stream, a blocking one, and two non-blocking ones.
 constexpr int kEvents = 2;
 constexpr int kComms = 2;

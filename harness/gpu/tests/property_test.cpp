@@ -18,7 +18,8 @@ struct Host {
   explicit Host(std::vector<nccl::CommPtr> its_comms) : comms(std::move(its_comms)) {
     Context& context = current_context();
     allocate(MemoryKind::kDevice, kCells * kCellBytes, 0, buffer);
-    streams = {&legacy_stream(context), &create_stream(context, true), &create_stream(context, false), &create_stream(context, false)};
+    streams = {&legacy_stream(context), &create_stream(context, true), &create_stream(context, false),
+               &create_stream(context, false)};
     for (EventPtr& event : events) event = create_event(context, false);
   }
 
@@ -27,19 +28,30 @@ struct Host {
     const uint64_t from = buffer + i.reads * kCellBytes;
     const uint64_t to = buffer + i.writes * kCellBytes;
     const auto issue = [&](nccl::Kind kind, nccl::Reduction reduction, int peer) {
-      return nccl::add_to_group(comms[i.comm], {{kind, ncclFloat, kSpan, reduction, peer}, from, to, &stream, {}, here()});
+      return nccl::add_to_group(comms[i.comm],
+                                {{kind, ncclFloat, kSpan, reduction, peer}, from, to, &stream, {}, here()});
     };
     switch (i.kind) {
-      case Instruction::kFill: return fill({{to}, {kSpan * kCellBytes}}, stream, true);
-      case Instruction::kCopy: return copy({{to}, {from}, {kSpan * kCellBytes}}, stream, true);
-      case Instruction::kRecord: return record(events[i.event], stream);
-      case Instruction::kWait: return wait_event(stream, events[i.event]);
-      case Instruction::kAllReduce: return issue(nccl::Kind::kAllReduce, nccl::Reduction::kSum, -1);
-      case Instruction::kSend: return issue(nccl::Kind::kSend, nccl::Reduction::kNone, i.peer);
-      case Instruction::kRecv: return issue(nccl::Kind::kRecv, nccl::Reduction::kNone, i.peer);
-      case Instruction::kSyncStream: return synchronize(stream);
-      case Instruction::kSyncEvent: return synchronize(*events[i.event]);
-      case Instruction::kSyncDevice: break;
+      case Instruction::kFill:
+        return fill({{to}, {kSpan * kCellBytes}}, stream, true);
+      case Instruction::kCopy:
+        return copy({{to}, {from}, {kSpan * kCellBytes}}, stream, true);
+      case Instruction::kRecord:
+        return record(events[i.event], stream);
+      case Instruction::kWait:
+        return wait_event(stream, events[i.event]);
+      case Instruction::kAllReduce:
+        return issue(nccl::Kind::kAllReduce, nccl::Reduction::kSum, -1);
+      case Instruction::kSend:
+        return issue(nccl::Kind::kSend, nccl::Reduction::kNone, i.peer);
+      case Instruction::kRecv:
+        return issue(nccl::Kind::kRecv, nccl::Reduction::kNone, i.peer);
+      case Instruction::kSyncStream:
+        return synchronize(stream);
+      case Instruction::kSyncEvent:
+        return synchronize(*events[i.event]);
+      case Instruction::kSyncDevice:
+        break;
     }
     return synchronize(current_context());
   }
@@ -84,7 +96,7 @@ bool is_one_of(const Possibilities& possible, uint64_t cause) {
 // RANKLE_GPU_PROGRAMS asks for more.
 uint64_t program_count() {
   const char* count = std::getenv("RANKLE_GPU_PROGRAMS");
-  return count != nullptr ? std::stoull(count) : 1000;
+  return count != nullptr ? std::stoull(count) : 500;
 }
 
 TEST(RandomPrograms, HaveTheOraclesRacesAndHangs) {

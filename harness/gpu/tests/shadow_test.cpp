@@ -15,10 +15,12 @@ TEST(Shadow, FindsAConflictExactlyWhenTheWholeHistoryHasOne) {
     std::vector<Shadow::Visit> history;
     for (uint32_t sequence = 1; sequence < 60; ++sequence) {
       const uint64_t begin = random() % 64;
-      const Shadow::Visit visit{{begin, begin + 1 + random() % 12}, static_cast<Use>(random() % 3),
+      const Shadow::Visit visit{{begin, begin + 1 + random() % 12},
+                                static_cast<Use>(random() % 3),
                                 {static_cast<uint32_t>(random() % kSlots), sequence}};
       Clock clock;
-      for (uint32_t slot = 0; slot < kSlots; ++slot) clock.join(Epoch{slot, static_cast<uint32_t>(random() % sequence)});
+      for (uint32_t slot = 0; slot < kSlots; ++slot)
+        clock.join(Epoch{slot, static_cast<uint32_t>(random() % sequence)});
       const auto conflicts = [&](const Shadow::Visit& old) {
         return old.range.begin < visit.range.end && visit.range.begin < old.range.end && !clock.covers(old.epoch) &&
                old.epoch.slot != visit.epoch.slot && (old.use != visit.use || old.use == Use::kWrite);

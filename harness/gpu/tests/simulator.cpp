@@ -89,7 +89,8 @@ tests::Ending tests::simulate(uint64_t seed, uint32_t gpus, const std::function<
   while (!run.ending.finding.has_value() && (run.current = pick()) != kNone) swapcontext(&run.scheduler, &me().context);
   for (const Coroutine& actor : run.actors) {
     const bool is_stuck = actor.is_thread && actor.state != Coroutine::kFinished;
-    run.ending.hangs |= is_stuck && run.ending.finding.value_or(trace::FindingKind::kSyncStall) == trace::FindingKind::kSyncStall;
+    run.ending.hangs |=
+        is_stuck && run.ending.finding.value_or(trace::FindingKind::kSyncStall) == trace::FindingKind::kSyncStall;
   }
   for (const std::span<std::byte> mapping : run.mappings) munmap(mapping.data(), mapping.size());
   return run.ending;
@@ -175,7 +176,8 @@ void die_by_fault() { lose_control("the simulator has one process"); }
 void call_program(const std::function<void()>& function) { function(); }
 
 uint64_t reserve(uint64_t bytes) {
-  return reinterpret_cast<uint64_t>(simulation->mappings.emplace_back(static_cast<std::byte*>(map_zeroes(bytes)), bytes).data());
+  return reinterpret_cast<uint64_t>(
+      simulation->mappings.emplace_back(static_cast<std::byte*>(map_zeroes(bytes)), bytes).data());
 }
 
 void discard(uint64_t address, uint64_t bytes) { madvise(reinterpret_cast<void*>(address), bytes, MADV_DONTNEED); }

@@ -91,6 +91,7 @@ void block(const Sleep& sleep) {
     const Blocked blocked = sleep.describe();
     report.what << blocked.what;
     report.hang = blocked.hang;
+    report.stack = blocked.stack;
     for (const ActorId blocker : blocked.blockers) {
       if (blocker != kNone && !report.blockers.full()) report.blockers.push_back(blocker);
     }
