@@ -21,6 +21,8 @@ using trace::kNone;
 using world::Ending;
 
 constexpr uint64_t kMostClockEntries = 1 << 26;
+// Only new schedules count towards the caller's limit, so the others need one of their own.
+constexpr uint64_t kMostRunsPerSchedule = 200;
 
 bool contains(const std::vector<ActorId>& actors, ActorId actor) {
   return std::find(actors.begin(), actors.end(), actor) != actors.end();
@@ -78,7 +80,11 @@ class Walk {
 
   Exhaustion run(const std::function<bool(const Run&)>& on_run) {
     bool stopped = false;
+    uint64_t runs = 0;
     do {
+      if (++runs > kMostRunsPerSchedule * (ends_.size() + 10)) {
+        return conclude("Exhaustive search gave up: nearly all of its runs repeated earlier ones.");
+      }
       if (stopped || runner_.must_stop())
         return conclude("Exhaustive search stopped before it had seen all schedules.");
       write_plan();

@@ -52,6 +52,7 @@ void Exhaustive::append(List& list, const Item& item) {
 void Exhaustive::begin(const Scene& scene) {
   log.clear();
   standings_.clear();
+  for (Sleeper& sleeper : plan.sleepers) sleeper.woken_by = kNone;
   picked_ = idled_ = ended_process_ = false;
   for (ActorId actor = 0; actor < scene.actors.size(); ++actor) {
     standings_[actor].pending = scene.is_runnable(actor) || scene.actors[actor].at_gate;

@@ -56,7 +56,6 @@ void Searcher::begin(Strategy strategy, uint64_t seed, uint64_t index, const Kno
   last_stepper_ = kNone;
   trail_ = nullptr;
   tidings_.seed = seed;
-  tidings_.last_index = std::max(tidings_.last_index, index);
   chooser_.begin();
   interleaving_.begin(scene.current);
   visits_.clear();
@@ -66,7 +65,7 @@ void Searcher::begin(Strategy strategy, uint64_t seed, uint64_t index, const Kno
   bench_.random = Random(mix(mix(1, seed), index));
   bench_.ranking.clear();
   bench_.intents.clear();
-  bench_.studied = Study::covers(index);
+  bench_.studied = Study::covers(index, knowledge);
   if (bench_.studied) {
     bench_.turn = turn_at(strategy, knowledge.done, index);
     bench_.study.begin();
@@ -176,6 +175,8 @@ uint32_t Searcher::choose(const Scene& scene, trace::ChoiceKind kind, uint32_t a
 
 void Searcher::end(const Scene& scene) {
   if (strategy_ == Strategy::kExhaustive) return exhaustive_.end(scene);
+  // A schedule may be run again, in another way, on some workers and not on others.
+  if (std::exchange(tidings_.last_index, index_) == index_) return;
   tidings_.measures.steps.add(steps_);
   tidings_.measures.major_steps.add(major_steps_);
   if (trail_ == nullptr) chooser_.end(tidings_.measures);

@@ -8,7 +8,9 @@ namespace rankle::search {
 class Study {
  public:
   // The first schedules are studied, and then a few, so that long searches run at full speed.
-  static constexpr bool covers(uint64_t index) { return index <= 1024 || index % 61 == 0; }
+  static constexpr bool covers(uint64_t index, const Knowledge& knowledge) {
+    return knowledge.measures.steps.samples < 1024 || index % 61 == 0;
+  }
 
   void begin();
   // `point` is 0 for a step that has none.
