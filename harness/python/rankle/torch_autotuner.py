@@ -1,0 +1,70 @@
+"""Keeps Inductor's autotuner from waiting for collectives that it does not need. Written for PyTorch 2.10.
+
+The installed autotuner synchronises the whole device, both before it loads its candidates and around each timing.
+Inside `isolated`, it times them with events on a stream of its own. CUDA_MODULE_LOADING=EAGER must be set before CUDA
+starts, because loading a kernel lazily may also wait for the whole device.
+
+It needs nothing else from rankle, so this file can be copied into a project.
+"""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+import torch
+from torch._dynamo.device_interface import CudaInterface
+from torch._inductor.runtime.benchmarking import benchmarker
+from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+
+REPETITIONS = 10
+
+
+@contextlib.contextmanager
+def isolated(inputs_ready: torch.cuda.Event | None = None) -> Iterator[None]:
+    """Applies the fix to the whole process until the block ends.
+
+    Tuning waits for what is queued on the current stream, since that may produce a kernel's inputs. Pass
+    `inputs_ready` only if every kernel's inputs are complete at that event: tuning then waits for it alone.
+    """
+    if os.environ.get("CUDA_MODULE_LOADING") != "EAGER":
+        raise RuntimeError("Lazy loading waits for the whole device. Set CUDA_MODULE_LOADING=EAGER before CUDA starts.")
+    time_candidates = CachingAutotuner.benchmark_all_configs
+
+    def time_candidates_on_own_stream(autotuner: CachingAutotuner, *args: Any, **kwargs: Any) -> Any:
+        stream = torch.cuda.Stream()  # PyTorch's pooled streams are non-blocking.
+        stream.wait_event(inputs_ready or torch.cuda.current_stream().record_event())
+        try:
+            with torch.cuda.stream(stream):
+                return time_candidates(autotuner, *args, **kwargs)
+        finally:
+            stream.synchronize()  # The candidates write to the caller's outputs.
+
+    with (
+        mock.patch.object(CachingAutotuner, "get_device_interface", lambda _: _InterfaceThatDoesNotDrain),
+        mock.patch.object(CachingAutotuner, "benchmark_all_configs", time_candidates_on_own_stream),
+        mock.patch.object(benchmarker, "benchmark_gpu", _time_with_events),
+    ):
+        yield
+
+
+class _InterfaceThatDoesNotDrain(CudaInterface):
+    @staticmethod
+    def synchronize(device: Any = None) -> None:
+        """The autotuner calls this only to make the context current, and a query does that too."""
+        torch.cuda.current_stream(device).query()
+
+
+def _time_with_events(launch: Callable[[], Any], **_: Any) -> float:
+    """The shortest of several runs on the current stream, in milliseconds, each with a cold cache."""
+    cache = torch.empty(torch.cuda.get_device_properties().L2_cache_size // 4, dtype=torch.int, device="cuda")
+    pairs = [(torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)) for _ in range(REPETITIONS)]
+    launch()
+    for start, end in pairs:
+        cache.zero_()
+        start.record()
+        launch()
+        end.record()
+    pairs[-1][1].synchronize()
+    return min(float(start.elapsed_time(end)) for start, end in pairs)
