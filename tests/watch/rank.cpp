@@ -1,0 +1,85 @@
+// One rank of a job on idle_gpu.cpp. Its arguments are steps, such as `reduce 3 hold device`.
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <ctime>
+#include <string_view>
+
+#include "idle_gpu.h"
+
+namespace {
+
+void* comm;
+void* stream;
+void* other_stream;
+void* event;
+
+int number_in(const char* variable, int otherwise) { return getenv(variable) ? atoi(getenv(variable)) : otherwise; }
+
+void reduce_gradients() { ncclAllReduce(nullptr, nullptr, 1024, kFloat, 0, comm, stream); }
+void launch() { cudaLaunchKernel(&comm, {1, 1, 1}, {1, 1, 1}, nullptr, 0, other_stream); }
+void tune() { cudaDeviceSynchronize(); }
+
+void follow_event() {
+  cudaEventRecord(event, stream);
+  cudaStreamWaitEvent(other_stream, event, 0);
+}
+
+// Prints nanoseconds of this thread's time per call, and the peak memory in KiB. Real stacks are deep.
+[[gnu::noinline]] void measure(void (*call)(), long count, int depth = 30) {
+  if (depth > 0) {
+    measure(call, count, depth - 1);
+    asm volatile("");
+    return;
+  }
+  timespec start{};
+  timespec end{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
+  for (long i = 0; i < count; ++i) call();
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  std::printf("%.1f %ld\n", ((end.tv_sec - start.tv_sec) * 1e9 + (end.tv_nsec - start.tv_nsec)) / count,
+              usage.ru_maxrss);
+}
+
+}  // namespace
+
+// Python calls this too.
+extern "C" void step(const char* word, long count) {
+  const std::string_view name = word;
+  if (!comm) {
+    UniqueId id{};
+    std::strncpy(id.bytes, getenv("JOB") ? getenv("JOB") : "", sizeof id.bytes - 1);
+    const int rank = number_in("RANK", number_in("OMPI_COMM_WORLD_RANK", number_in("SLURM_PROCID", 0)));
+    ncclCommInitRank(&comm, number_in("RANKS", 1), id, rank);
+    cudaStreamCreateWithFlags(&stream, kNonBlocking);
+    cudaStreamCreateWithFlags(&other_stream, kNonBlocking);
+    cudaEventCreate(&event);
+  }
+  for (long i = 0; name == "reduce" && i < count; ++i) reduce_gradients();
+  for (long i = 0; name == "follow" && i < count; ++i) follow_event();
+  if (name == "refused") ncclAllReduce(nullptr, nullptr, 1, 0, 0, comm, stream);
+  if (name == "broadcast") ncclBroadcast(nullptr, nullptr, 1024, kFloat, 0, comm, stream);
+  if (name == "send") ncclSend(nullptr, count, kFloat, 1, comm, stream);
+  if (name == "receive") ncclRecv(nullptr, count, kFloat, 0, comm, stream);
+  if (name == "device") tune();
+  if (name == "stream") cudaStreamSynchronize(stream);
+  if (name == "other-stream") cudaStreamSynchronize(other_stream);
+  while (name == "poll" && cudaEventQuery(event) == kNotReady) usleep(1000);
+  if (name == "hold") close(open(getenv("HOLD"), O_CREAT | O_WRONLY, 0600));
+  if (name == "sleep") usleep(count * 1000);
+  if (name == "die") raise(SIGKILL);
+  if (name == "exit") std::exit(count);
+  if (name == "time-reduce") measure(reduce_gradients, count);
+  if (name == "time-launch") measure(launch, count);
+}
+
+int main(int argc, char** argv) {
+  for (int i = 1; i < argc; ++i) step(argv[i], i + 1 < argc && atol(argv[i + 1]) > 0 ? atol(argv[i + 1]) : 1);
+}
