@@ -87,18 +87,14 @@ int report(const ReportOptions& options) {
   return options.check ? trace::exit_status(reports::overall_verdict(results)) : 0;
 }
 
-// The words are taken as they are: CLI11's own conversion would split "[a,b]".
-void add_words(CLI::App& app, const char* name, std::vector<std::string>& words, const char* help) {
-  const auto take = [&words](const CLI::results_t& given) { return words = given, true; };
-  app.add_option(name, take, help)->expected(1, 1 << 20)->type_name("")->required();
-}
-
 }  // namespace
 
 void add_report(CLI::App& app, int& status) {
   const auto options = std::make_shared<ReportOptions>();
   CLI::App& command = *app.add_subcommand("report", "Render results, a gate's shards, rings or Flight Recorder dumps");
-  add_words(command, "DIR", options->folders, "Folders named by --out, or with one dump per rank");
+  command.add_option("DIR", options->folders, "Folders named by --out, or with one dump per rank")
+      ->required()
+      ->type_name("");
   command
       .add_option("--format", options->format,
                   "text, html, markdown, json, junit, sarif or perfetto (by FILE's suffix, else text)")
@@ -124,7 +120,7 @@ void add_watch(CLI::App& app, int& status) {
       ->type_name("TIME");
   command.add_option("--out", options->out, "Where the rings and the results go (rankle-out)")->type_name("DIR");
   command.add_flag("--end-on-stall", options->end_on_stall, "End the job once the report is written");
-  add_words(command, "PROGRAM", options->argv, "After --: the program and its arguments");
+  add_program(command, options->argv);
   command.footer(
       "Example: rankle watch --stall-limit 30s -- torchrun --nproc-per-node 8 train.py\n"
       "SIGUSR1 asks for a report at once.");

@@ -200,6 +200,7 @@ Result report_on_job(const std::vector<std::string>& folders, int64_t session, t
 }
 
 int watch_job(const WatchOptions& options) {
+  if (options.argv.empty()) throw trace::UsageError("name the program: rankle watch [OPTIONS] -- PROGRAM [ARGS...]");
   std::error_code error;
   std::filesystem::create_directories(options.out, error);
   if (error) throw trace::UsageError(fmt::format("cannot create {}: {}", options.out, error.message()));
