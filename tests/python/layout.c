@@ -9,6 +9,7 @@
 #define FRAME offsetof(PyFrameObject, f_code), offsetof(PyFrameObject, f_back), offsetof(PyFrameObject, f_lasti), 0
 #define THREAD offsetof(PyThreadState, frame), offsetof(PyThreadState, cframe), 0, offsetof(CFrame, previous)
 #define BYTES 0
+#define LOCALS offsetof(PyFrameObject, f_localsplus)
 #else
 #if PY_MINOR_VERSION < 14
 #include <pycore_frame.h>
@@ -16,6 +17,7 @@
 #include <pycore_interpframe.h>
 #endif
 #define IN_FRAME(field) offsetof(_PyInterpreterFrame, field)
+#define LOCALS IN_FRAME(localsplus)
 #define BYTES offsetof(PyCodeObject, co_code_adaptive)
 #if PY_MINOR_VERSION < 13
 #define FRAME IN_FRAME(f_code), IN_FRAME(previous), IN_FRAME(prev_instr), IN_FRAME(owner)
@@ -38,6 +40,7 @@ int main(void) {
   const size_t row[] = {THREAD,
                         BREAKER,
                         FRAME,
+                        LOCALS,
                         offsetof(PyCodeObject, co_filename),
                         offsetof(PyCodeObject, co_firstlineno),
                         BYTES,

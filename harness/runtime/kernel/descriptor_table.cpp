@@ -134,6 +134,7 @@ void note_copied(int from, int to) {
 }
 
 void hold_kernel_state() { count_stateful(1); }
+void release_kernel_state() { count_stateful(-1); }
 
 void keep_state_in(int fd) {
   if (!std::exchange(descriptor(fd).stateful, true)) count_stateful(1);

@@ -52,6 +52,7 @@ void save_file_offsets();
 void restore_file_offsets();
 // From now on, two forks of this process would disturb each other.
 void hold_kernel_state();
+void release_kernel_state();
 
 long fill_with_random_bytes(void* buffer, size_t size);
 

@@ -12,11 +12,27 @@
 namespace rankle::runtime {
 namespace {
 
+// The last mapping that forks would share. Libraries make one for a moment while they start.
+long shared_address;
+long shared_size;
+
 long map(const Syscall& call) {
   if ((call.arg[3] & MAP_ANONYMOUS) == 0) step_to_read(call, call.integer(4));
   const long result = call.run();
-  if (result >= 0 && (call.arg[3] & MAP_SHARED) != 0 && (call.arg[2] & PROT_WRITE) != 0) hold_kernel_state();
+  if (result >= 0 && (call.arg[3] & MAP_SHARED) != 0 && (call.arg[2] & PROT_WRITE) != 0) {
+    hold_kernel_state();
+    shared_address = result;
+    shared_size = call.arg[1];
+  }
   return result;
+}
+
+long unmap(const Syscall& call) {
+  if (shared_address != 0 && call.arg[0] == shared_address && call.arg[1] >= shared_size) {
+    shared_address = 0;
+    release_kernel_state();
+  }
+  return call.run();
 }
 
 }  // namespace
@@ -33,6 +49,8 @@ Answer on_memory_call(Syscall& call) {
   switch (call.number) {
     case SYS_mmap:
       return map(call);
+    case SYS_munmap:
+      return unmap(call);
     case SYS_madvise:
       // The fork that starts each schedule must keep all memory.
       if (call.arg[2] == MADV_DONTFORK || call.arg[2] == MADV_WIPEONFORK)
@@ -48,7 +66,6 @@ Answer on_memory_call(Syscall& call) {
     case SYS_msync:
     case SYS_munlock:
     case SYS_munlockall:
-    case SYS_munmap:
     case SYS_pkey_alloc:
     case SYS_pkey_free:
     case SYS_pkey_mprotect:

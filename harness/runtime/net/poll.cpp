@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/select.h>
-#include <sys/stat.h>
 #include <sys/time.h>
 
 #include <cerrno>
@@ -36,20 +35,12 @@ struct Watched {
     const Descriptor& watched = descriptor(fd);
     if (watched.kind != DescriptorKind::kChannel) return;
     // What an epoll descriptor watches is known only to the kernel.
-    interests |= may_be_epoll(fd) ? kEverything : interest_in(watched);
-    if (first < 0) first = fd;
-    if (!objects.full() && watched.object != kNone) objects.push_back(watched.object);
+    interests |= watched.is_anonymous ? kEverything : interest_in(watched);
+    if (!fds.full()) fds.push_back(fd);
   }
 
-  // Of the channels, only an epoll or an eventfd has no file type. Taking one for the other costs spurious wakes.
-  static bool may_be_epoll(int fd) {
-    struct stat status {};
-    return !descriptor(fd).is_socket && sys(SYS_fstat, fd, &status) == 0 && !S_ISFIFO(status.st_mode);
-  }
-
-  int first = -1;
   uint64_t interests = 0;
-  trace::FixedVector<ObjectId, 64> objects;
+  trace::FixedVector<int, 256> fds;
 };
 
 // Asks `look` until it finds something. `left` gets the part of the timeout that was not used.
@@ -58,7 +49,7 @@ long await_any(const Syscall& call, const Watched& watched, const Patience& pati
   left = 0;
   if (patience.duration < 0) return -EINVAL;
   world::World& world = the_world();
-  if (watched.first >= 0) channel_step(call, watched.first, Access::kRead);
+  if (!watched.fds.empty()) channel_step(call, watched.fds[0], Access::kRead);
   const Nanos deadline =
       patience.duration > kForever - world.state.now ? kForever : world.state.now + patience.duration;
   const world::SignalSet mask = world.me().signals_blocked;
@@ -66,14 +57,14 @@ long await_any(const Syscall& call, const Watched& watched, const Patience& pati
   long result = 0;
   for (;;) {
     const Nanos next_timer = net::fire_timers();
-    for (const ObjectId object : watched.objects) world.touch(object, Access::kRead);
+    for (const int fd : watched.fds) touch_channel(descriptor(fd), Access::kRead);
     result = look();
     if (result != 0) break;
     if (world.state.now >= deadline) {
       if (patience.duration == 0) note_poll("a descriptor to become ready");
       break;
     }
-    const ObjectId name = watched.objects.size() == 1 ? watched.objects[0] : kNone;
+    const ObjectId name = watched.fds.size() == 1 ? descriptor(watched.fds[0]).object : kNone;
     if (world.has_signal() ||
         wait_for_io(call, watched.interests, name, std::min(deadline, next_timer)) == Wake::kInterrupted) {
       handle_signals();  // Under the call's own mask. These calls are never restarted: signal(7).
@@ -151,7 +142,7 @@ long wait_on_epoll(const Syscall& call, const Patience& patience) {
   watched.add(call.integer(0));
   Nanos left = 0;
   return await_any(call, watched, patience, left, [&] {
-    the_world().touch(the_world().state.io, Access::kWrite);
+    touch_channel(descriptor(call.integer(0)), Access::kWrite);
     return sys(SYS_epoll_wait, call.arg[0], call.arg[1], call.arg[2], 0);
   });
 }

@@ -4,6 +4,7 @@
 
 #include "runtime/hooks.h"
 #include "runtime/python/layouts.h"
+#include "runtime/python/objects.h"
 #include "runtime/python/origin.h"
 
 namespace rankle::runtime::python {
@@ -69,6 +70,17 @@ void step_for_gil(OpKind kind, bool minor, const char* call) {
   step({.kind = kind, .blocked_by = world::kExclusive, .minor = minor, .object = gil_object(), .site = site}, call);
 }
 
+void ask_for_gil() {
+  const ThreadState* thread = live_thread_state();
+  if (thread == nullptr) return;
+  if (const size_t offset = interpreter.layout->eval_breaker; offset != 0) {
+    const void* shared = field<void*>(thread, kThreadInterpreter);
+    field<int>(shared, offset) = field<int>(shared, offset + sizeof(int)) = 1;
+  } else {
+    field<uintptr_t>(thread, kThreadEvalBreaker) |= 1;
+  }
+}
+
 // Whether anybody could see how far this thread's Python code has come.
 bool has_rivals(const ThreadState* thread) {
   return thread != nullptr && (state.shares_memory || field<void*>(thread, kThreadPrevious) != nullptr ||
@@ -98,7 +110,7 @@ void before_taking() {
   const Switch kind = switch_at(Frame::innermost(thread));
   const uint32_t passed_over = kind == Switch::kNever ? ++state.passed_over : 0;
   if (kind == Switch::kNever && (passed_over < kPatience || passed_over % kSpinStride != 0)) return;
-  step_for_gil(OpKind::kProceed, kind != Switch::kMajor, "Python");
+  step_for_gil(OpKind::kProceed, kind != Switch::kMajor, "takes");
   state.passed_over = passed_over;
 }
 
@@ -129,6 +141,10 @@ bool prepare_step(const Op* op) {
   world::World& world = the_world();
   if (state.holder == this_thread()) {
     if (op != nullptr && is_private_to_interpreter(*op)) return false;
+    if (op != nullptr && starts_python_thread(*op)) {
+      name_new_thread(Frame::innermost(live_thread_state()));
+      ask_for_gil();
+    }
     // The world hears of the GIL only now that another thread may run.
     touch_heap();
     if (world.held(gil_object()) == 0) world.acquire(gil_object(), world::kExclusive, world.current());
@@ -160,17 +176,6 @@ void take_over_gil() {
   state.holder = this_thread();
   on_sync_call = on_gil_call;
   before_step = prepare_step;
-}
-
-void ask_for_gil() {
-  const ThreadState* thread = live_thread_state();
-  if (thread == nullptr) return;
-  if (const size_t offset = interpreter.layout->eval_breaker; offset != 0) {
-    const void* shared = field<void*>(thread, kThreadInterpreter);
-    field<int>(shared, offset) = field<int>(shared, offset + sizeof(int)) = 1;
-  } else {
-    field<uintptr_t>(thread, kThreadEvalBreaker) |= 1;
-  }
 }
 
 void note_shared_memory() {

@@ -13,8 +13,8 @@ namespace rankle::runtime::python {
 // Finds the GIL by dropping it once. The caller holds it.
 void take_over_gil();
 
-// The caller holds the GIL, and is about to start a thread.
-void ask_for_gil();
+inline bool starts_python_thread(const Op& op) { return op.kind == OpKind::kSpawn && interpreter.holds(op.site); }
+
 // From now on another process may see what this one's Python code does, so even a lone thread has scheduling points.
 void note_shared_memory();
 

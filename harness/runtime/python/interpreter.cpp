@@ -22,7 +22,7 @@ bool find(Function*& function, const char* name) {
 
 void find_extent() {
   Dl_info module{};
-  if (dladdr(reinterpret_cast<void*>(interpreter.save_thread), &module) == 0) return;
+  if (dladdr(dlsym(RTLD_DEFAULT, "Py_GetVersion"), &module) == 0) return;
   const auto& header = field<Elf64_Ehdr>(module.dli_fbase, 0);
   interpreter.begin = reinterpret_cast<uintptr_t>(module.dli_fbase);
   const uintptr_t bias = header.e_type == ET_DYN ? interpreter.begin : 0;
@@ -65,10 +65,10 @@ bool find_interpreter() {
       (find(found.is_finalizing, "Py_IsFinalizing") || find(found.is_finalizing, "_Py_IsFinalizing")) &&
       find(found.line_at, "PyCode_Addr2Line") && find(found.tuple_item, "PyTuple_GetItem") &&
       find(found.attribute, "PyObject_GetAttrString") && find(found.utf8, "PyUnicode_AsUTF8") &&
-      find(found.release, "Py_DecRef") && find(found.clear_error, "PyErr_Clear");
+      find(found.to_long, "PyLong_AsLong") && find(found.release, "Py_DecRef") &&
+      find(found.clear_error, "PyErr_Clear");
   found.version = Py_GetVersion();
-  if (!complete) return true;
-  found.layout = layout_of(found.version);
+  found.layout = complete ? layout_of(found.version) : nullptr;
   find_extent();
   return true;
 }
@@ -116,9 +116,9 @@ uintptr_t Frame::loop() const {
   return reinterpret_cast<uintptr_t>(frame);
 }
 
-const Object* Frame::code() const {
+Object* Frame::reference(size_t offset) const {
   constexpr uintptr_t kTags = 7;  // From 3.14, a reference says in its low bits how it is counted.
-  return reinterpret_cast<const Object*>(field<uintptr_t>(raw_, interpreter.layout->frame_code) & ~kTags);
+  return reinterpret_cast<Object*>(field<uintptr_t>(raw_, offset) & ~kTags);
 }
 
 int Frame::offset() const {

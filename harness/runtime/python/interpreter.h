@@ -25,6 +25,7 @@ struct Layout {
   uint16_t frame_previous;
   uint16_t frame_position;
   uint16_t frame_owner;
+  uint16_t frame_locals;
   uint16_t code_file;  // Its name follows it.
   uint16_t code_first_line;
   uint16_t code_bytes;
@@ -48,6 +49,7 @@ struct Interpreter {
   Object* (*tuple_item)(Object*, long);
   Object* (*attribute)(Object*, const char*);
   const char* (*utf8)(Object*);
+  long (*to_long)(Object*);
   void (*release)(Object*);
   void (*clear_error)();
 
@@ -79,12 +81,14 @@ class Frame {
   int first_line() const { return field<int>(code(), interpreter.layout->code_first_line); }
   int offset() const;  // In the bytecode.
   int line() const;
+  Object* first_argument() const { return reference(interpreter.layout->frame_locals); }
   // An address in the native frame of the evaluation loop that runs it.
   uintptr_t loop() const;
 
  private:
   Frame(const void* raw, const void* cframe);
-  const Object* code() const;
+  Object* reference(size_t offset) const;
+  const Object* code() const { return reference(interpreter.layout->frame_code); }
   const void* previous() const { return field<void*>(raw_, interpreter.layout->frame_previous); }
 
   const void* raw_;

@@ -2,6 +2,7 @@
 
 #include "runtime/hooks.h"
 #include "runtime/python/gil.h"
+#include "runtime/python/objects.h"
 
 namespace rankle::runtime::python {
 namespace {
@@ -16,7 +17,7 @@ world::TextId intern(const Object* text) {
 
 bool merge_frames(std::span<const NativeFrame> native, Frames& frames) {
   Frame frame = Frame::innermost(live_thread_state());
-  if (!frame) return false;
+  if (!frame) return last_traceback(frames);
   const auto add_python_frames_below = [&](uintptr_t stack) {
     for (; frame && frame.loop() < stack && !frames.full(); frame = frame.caller()) {
       frames.push_back({intern(frame.file()), intern(frame.function()), static_cast<uint64_t>(frame.line())});
