@@ -109,6 +109,22 @@ void finish_other_threads() {
   reset_signal_handlers();
 }
 
+// posix_spawn gives its child a stack of 36 KiB, which is too little to watch a tool from.
+[[noreturn, gnu::noinline]] void run_tool_on_new_stack(const char* path, char* const* argv, char* const* envp) {
+  constexpr long kSize = 1 << 20;
+  const long low = sys(SYS_mmap, nullptr, kSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (low < 0) lose_control("there is no memory left to run a build tool");
+  void (*run)(const char*, char* const*, char* const*) = [](auto... command) {
+    exit_process(tools::run_build_tool(command...));
+  };
+  // Asking for the frame's address makes the compiler keep a frame pointer, so stacks can still be unwound past here.
+  asm volatile("mov %0, %%rsp; call *%1"
+               :
+               : "r"(low + kSize), "r"(run), "r"(__builtin_frame_address(0)), "D"(path), "S"(argv), "d"(envp)
+               : "memory");
+  __builtin_unreachable();
+}
+
 [[noreturn]] void run_uncontrolled(const char* path, char* const* argv, char* const* envp) {
   auto& world = the_world();
   finish_other_threads();
@@ -118,7 +134,7 @@ void finish_other_threads() {
   close_on_exec_descriptors();
   finish_exec();
   const Environment plain(envp, false);
-  exit_process(tools::run_build_tool(path, argv, plain.entries()));
+  run_tool_on_new_stack(path, argv, plain.entries());
 }
 
 }  // namespace
