@@ -37,3 +37,6 @@ if(RANKLE_HAVE_CUDA)
 
   add_dependencies(scenarios loader_replicas autotuner_ranks)
 endif()
+
+# The regression tests, which use rankle's header and so stay out of this folder.
+add_subdirectory(${PROJECT_SOURCE_DIR}/tests/scenarios tests)

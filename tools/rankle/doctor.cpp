@@ -46,7 +46,7 @@ int doctor(const DoctorOptions& options) {
 void add_doctor(CLI::App& app, int& status) {
   const auto options = std::make_shared<DoctorOptions>();
   CLI::App* command = app.add_subcommand("doctor", "Check this machine, and whether a program can be controlled");
-  command->add_option("program", options->program, "The program and its arguments, after --");
+  add_program(*command, options->program);
   command
       ->add_option_function<uint32_t>(
           "--gpus", [options](uint32_t gpus) { options->gpus = gpus; },

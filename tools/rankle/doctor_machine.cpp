@@ -75,7 +75,7 @@ Diagnosis debugger(const char* name, bool machine_allows, const char* obstacle) 
 
 bool has_virtual_gpus() {
   try {
-    return access((explorer::library_folder() + "/cuda/libcuda.so.1").c_str(), R_OK) == 0;
+    return access((explorer::library_folder() + "/gpu/preload.txt").c_str(), R_OK) == 0;
   } catch (const trace::UsageError&) {
     return false;  // The trial run says what is missing.
   }

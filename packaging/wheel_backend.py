@@ -1,0 +1,120 @@
+"""The PEP 517 backend behind `pip install`. It needs CMake and nothing from a package index.
+
+The wheel holds the pytest plugin, and the tree of `cmake --install` as its data, which pip unpacks into the
+environment's prefix. The setting `build-dir` names a finished build to package instead of making one.
+"""
+
+import base64
+import hashlib
+import os
+import re
+import subprocess
+import sys
+import tarfile
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import Any
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+ROOT = Path(__file__).resolve().parent.parent
+PYTHON_SOURCES = ROOT / "harness" / "python"
+# Nothing links libpython, so one wheel serves every Python 3.
+TAG = "py3-none-linux_x86_64"
+
+Settings = dict[str, str] | None
+
+
+def _project() -> dict[str, Any]:
+    project: dict[str, Any] = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    (project["version"],) = re.findall(r"project\(rankle VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())
+    return project
+
+
+def _metadata(project: dict[str, Any]) -> str:
+    fields = {
+        "Metadata-Version": "2.1",
+        "Name": project["name"],
+        "Version": project["version"],
+        "Summary": project["description"],
+        "License": project["license"]["text"],
+        "Requires-Python": project["requires-python"],
+    }
+    return "".join(f"{key}: {value}\n" for key, value in fields.items())
+
+
+def _entry_points(project: dict[str, Any]) -> str:
+    return "".join(
+        f"[{group}]\n" + "".join(f"{name} = {target}\n" for name, target in entries.items())
+        for group, entries in project["entry-points"].items()
+    )
+
+
+def _compile(build: Path) -> Path:
+    jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(len(os.sched_getaffinity(0)))
+    subprocess.run(["cmake", "-S", ROOT, "-B", build, "-DRANKLE_TESTS=OFF", "-DRANKLE_WERROR=OFF"], check=True)
+    subprocess.run(["cmake", "--build", build, "--target", "rankle_all", "--parallel", jobs], check=True)
+    return build
+
+
+class _Wheel:
+    """Writes the archive and its RECORD, as the binary distribution format specifies them."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        self._record = ""
+
+    def add(self, name: str, content: bytes, executable: bool = False) -> None:
+        entry = zipfile.ZipInfo(name)
+        entry.external_attr = (0o100755 if executable else 0o100644) << 16
+        self._archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+        digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()
+        self._record += f"{name},sha256={digest},{len(content)}\n"
+
+    def add_tree(self, folder: Path, pattern: str, prefix: str) -> None:
+        for path in sorted(folder.rglob(pattern)):
+            if path.is_file():
+                self.add(prefix + str(path.relative_to(folder)), path.read_bytes(), os.access(path, os.X_OK))
+
+    def finish(self, record_name: str) -> None:
+        self.add(record_name, f"{self._record}{record_name},,\n".encode())
+
+
+def build_wheel(wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None) -> str:
+    project = _project()
+    stem = f"{project['name']}-{project['version']}"
+    name = f"{stem}-{TAG}.whl"
+    with tempfile.TemporaryDirectory() as scratch:
+        build = (config_settings or {}).get("build-dir") or _compile(Path(scratch, "build"))
+        tree = Path(scratch, "tree")
+        subprocess.run(["cmake", "--install", build, "--prefix", tree], check=True)
+        with zipfile.ZipFile(Path(wheel_directory, name), "w") as archive:
+            wheel = _Wheel(archive)
+            wheel.add_tree(PYTHON_SOURCES / "rankle", "*.py", "rankle/")
+            wheel.add_tree(PYTHON_SOURCES / "rankle", "py.typed", "rankle/")
+            wheel.add_tree(tree, "*", f"{stem}.data/data/")
+            for file, text in {
+                "METADATA": _metadata(project),
+                "WHEEL": f"Wheel-Version: 1.0\nGenerator: rankle\nRoot-Is-Purelib: false\nTag: {TAG}\n",
+                "entry_points.txt": _entry_points(project),
+                "LICENSE": (ROOT / "LICENSE").read_text(),
+            }.items():
+                wheel.add(f"{stem}.dist-info/{file}", text.encode())
+            wheel.finish(f"{stem}.dist-info/RECORD")
+    return name
+
+
+def build_sdist(sdist_directory: str, config_settings: Settings = None) -> str:
+    project = _project()
+    stem = f"{project['name']}-{project['version']}"
+    tracked = subprocess.run(["git", "ls-files", "-z"], cwd=ROOT, check=True, capture_output=True, text=True).stdout
+    with tempfile.TemporaryDirectory() as scratch, tarfile.open(f"{sdist_directory}/{stem}.tar.gz", "w:gz") as archive:
+        for path in tracked.split("\0")[:-1]:
+            archive.add(ROOT / path, f"{stem}/{path}")
+        Path(scratch, "PKG-INFO").write_text(_metadata(project))
+        archive.add(Path(scratch, "PKG-INFO"), f"{stem}/PKG-INFO")
+    return f"{stem}.tar.gz"
