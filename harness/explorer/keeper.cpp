@@ -17,6 +17,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "explorer/sanitizer.h"
 #include "runtime/hooks.h"
 
 namespace rankle::explorer {
@@ -139,6 +140,7 @@ void kill_descendants() {
     sched_setaffinity(0, sizeof cpus, &cpus);
   }
 
+  SymbolService symbols(plan.shared.world.settings.socket_prefix);
   sigset_t child_ended;
   sigset_t others;
   sigemptyset(&child_ended);
@@ -155,7 +157,9 @@ void kill_descendants() {
   }
   send(kLifelineFd, &error, sizeof error, MSG_NOSIGNAL);
 
-  for (pollfd closed{kLifelineFd, POLLIN, 0}; ppoll(&closed, 1, nullptr, &others) < 0;) {
+  pollfd watched[] = {{kLifelineFd, POLLIN, 0}, {symbols.fd(), POLLIN, 0}};
+  while (watched[0].revents == 0) {
+    if (ppoll(watched, 2, nullptr, &others) > 0 && watched[1].revents != 0) symbols.answer_one();
     while (waitpid(-1, nullptr, WNOHANG) > 0) {
     }
   }

@@ -6,12 +6,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <memory>
 #include <sstream>
 
 #include "explorer/explorer.h"
+#include "explorer/sanitizer.h"
 #include "explorer/system.h"
+#include "runtime/sanitizers/names.h"
 #include "trace/files.h"
 #include "world/station.h"
 
@@ -129,13 +132,19 @@ Program prepare_program(const trace::Command& command, const trace::RunOptions& 
 
   // A sanitizer comes before the runtime, as it does when it is linked in: it then sees the program's calls.
   std::string sanitizers;
+  std::string others;
   for (const std::string& library : inspect(program.path)) {
-    for (const char* name : {"libtsan.", "libasan.", "liblsan.", "libclang_rt."}) {
-      if (library.starts_with(name)) sanitizers = join_paths(sanitizers, library);
-    }
+    if (runtime::sanitizers::is_runtime_library(library)) sanitizers = join_paths(sanitizers, library);
   }
+  std::replace(environment["LD_PRELOAD"].begin(), environment["LD_PRELOAD"].end(), ':', ' ');
+  std::istringstream preloads(environment["LD_PRELOAD"]);
+  for (std::string library; preloads >> library;) {
+    std::string& list = runtime::sanitizers::is_runtime_library(library) ? sanitizers : others;
+    list = join_paths(list, library);
+  }
+  set_sanitizer_options(environment);
   program.preload = preload_for(options);
-  environment["LD_PRELOAD"] = join_paths(join_paths(sanitizers, program.preload), environment["LD_PRELOAD"]);
+  environment["LD_PRELOAD"] = join_paths(join_paths(sanitizers, program.preload), others);
   environment["GLIBC_TUNABLES"] = join_paths(environment["GLIBC_TUNABLES"], std::string(world::kTunables));
   if (options.gpus > 0)
     environment["LD_LIBRARY_PATH"] = join_paths(library_folder() + "/gpu", environment["LD_LIBRARY_PATH"]);

@@ -6,6 +6,7 @@
 
 #include "explorer/explain.h"
 #include "explorer/explorer.h"
+#include "explorer/sanitizer.h"
 #include "trace/files.h"
 
 namespace rankle::explorer {
@@ -42,7 +43,9 @@ Replayed replay_in_detail(const Session& session, Launch launch, world::Mode mod
   replayed.hash_after_script = worker.world().state.hash_after_script;
   replayed.finding = read_finding(worker, replayed.run);
   if (replayed.run.ending == Ending::kFinding) {
-    replayed.finding.summary = summarize(replayed.finding, worker.world(), replayed.run.summary);
+    const bool is_race = replayed.run.kind == trace::FindingKind::kDataRace;
+    replayed.finding.summary =
+        is_race ? summarize_race(replayed.finding) : summarize(replayed.finding, worker.world(), replayed.run.summary);
   }
   return replayed;
 }

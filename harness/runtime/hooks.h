@@ -38,21 +38,19 @@ int run_build_tool(const char* path, char* const* argv, char* const* envp);
 }  // namespace tools
 
 namespace sanitizers {
-// Just before the program's main(), and after each dlopen().
+// When the process has come under control, before any sanitizer starts.
 void attach();
-// Whether a thread that starts in `routine` is a sanitizer's own.
+// Whether a thread that starts in `routine` is a sanitizer's own. It only frees memory, and is never started.
 bool is_background_thread(void* (*routine)(void*));
 bool present();
 }  // namespace sanitizers
 
 namespace spin {
 // The explorer sends this to the running process whenever it has taken no step for a few milliseconds.
-constexpr int kNudgeSignal = 64;
-// The nudge, and SIGTRAP. The program's own code was interrupted, never rankle's. Returns whether the signal was ours.
+constexpr int kNudgeSignal = SIGURG;  // Not queued, and debuggers pass it on silently.
+// The nudge, and SIGTRAP. Returns whether the signal was ours.
 bool on_signal(int signal, siginfo_t* info, ucontext_t* context);
-// Called each time that an actor has taken many steps without waiting, and without any progress in the world. Returns
-// whether it provably goes round in a loop; its forced yield then counts as a poll.
-bool repeats_itself();
+inline bool repeats_itself() { return false; }
 }  // namespace spin
 
 }  // namespace rankle::runtime

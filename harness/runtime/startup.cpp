@@ -117,12 +117,12 @@ void note_program() {
   note_program();
   adopt_descriptors();
   finish_exec();
+  sanitizers::attach();
 }
 
 int controlled_main(int argc, char** argv, char** envp) {
   // What was printed before a hang or a crash belongs in the report.
   setvbuf(stdout, nullptr, _IOLBF, 0);
-  sanitizers::attach();
   python::attach();
   return program_main(argc, argv, envp);
 }

@@ -4,6 +4,7 @@
 
 #include "runtime/kernel/call.h"
 #include "runtime/kernel/signals.h"
+#include "runtime/spin/loops.h"
 #include "runtime/steps.h"
 
 namespace rankle::runtime {
@@ -113,6 +114,7 @@ long dispatch(Syscall& call) {
   if (!in_control()) return call.run();
   for (;;) {
     const long result = answer(call);
+    spin::note_call(call, result);
     const bool restart = !the_world().has_signal() || handle_signals(call.context);
     if (result == kRestart && restart) continue;
     if (result < 0 && !the_world().my_process().has_execed)

@@ -7,6 +7,7 @@
 
 #include "runtime/kernel/call.h"
 #include "runtime/kernel/clock.h"
+#include "runtime/sanitizers/handshake.h"
 #include "runtime/steps.h"
 
 namespace rankle::runtime {
@@ -60,6 +61,7 @@ Answer on_futex_call(Syscall& call) {
   const int operation = call.integer(1) & FUTEX_CMD_MASK;
   const bool is_private = (call.arg[1] & FUTEX_PRIVATE_FLAG) != 0;
   const clockid_t clock = (call.arg[1] & FUTEX_CLOCK_REALTIME) != 0 ? CLOCK_REALTIME : CLOCK_MONOTONIC;
+  if (is_private && operation <= FUTEX_WAKE && sanitizers::shake_hands(operation == FUTEX_WAIT)) return 0;
   const ObjectId futex = futex_at(call.pointer<void>(0), is_private);
   const auto* time = call.pointer<const timespec>(3);
   switch (operation) {

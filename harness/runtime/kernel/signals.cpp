@@ -17,6 +17,7 @@ using world::signal_bit;
 using world::SignalSet;
 
 constexpr int kLastSignal = 64;
+constexpr int kContinueSignal = SIGVTALRM;  // Debuggers pass it on silently.
 constexpr SignalSet kUnblockable = signal_bit(SIGKILL) | signal_bit(SIGSTOP);
 constexpr SignalSet kStopping = signal_bit(SIGSTOP) | signal_bit(SIGTSTP) | signal_bit(SIGTTIN) | signal_bit(SIGTTOU);
 
@@ -29,6 +30,9 @@ struct Action {
 };
 Action actions[kLastSignal + 1];
 char fault_stack[1 << 18];  // So that a stack overflow is caught too.
+void (*continuation)(ucontext_t&);
+siginfo_t fault;
+uint64_t handler_calls;
 
 void set_action(int signal, const Action& action) {
   actions[signal] = action;
@@ -45,6 +49,7 @@ void call_handler(int signal, siginfo_t* info, ucontext_t* context) {
   SignalSet& blocked = the_world().me().signals_blocked;
   const SignalSet before = blocked;
   blocked |= (action.mask | ((action.flags & SA_NODEFER) != 0 ? 0 : signal_bit(signal))) & ~kUnblockable;
+  ++handler_calls;
   action.handler(signal, info, context);
   the_world().me().signals_blocked = before;
 }
@@ -60,15 +65,22 @@ siginfo_t info_for(int signal) {
 void on_real_signal(int signal, siginfo_t* info, void* raw_context) {
   auto* context = static_cast<ucontext_t*>(raw_context);
   if (signal == SIGSEGV && emulate_timestamp(*info, *context)) return;
-  const bool in_runtime = is_runtime_code(context->uc_mcontext.gregs[REG_RIP]);
-  if (signal == spin::kNudgeSignal || signal == SIGTRAP) {
-    if (in_runtime || !in_control() || spin::on_signal(signal, info, context) || signal != SIGTRAP) return;
-  }
+  if ((signal == spin::kNudgeSignal || signal == SIGTRAP) && spin::on_signal(signal, info, context)) return;
   if (signal == SIGPIPE || signal == SIGXFSZ) return;  // The call fails too, and the descriptor's family raises it.
   if (!local.controlled) sys(SYS_exit_group, 128 + signal);
   const SignalSet deliverable = the_world().my_process().signals_handled & ~the_world().me().signals_blocked;
   if ((deliverable & signal_bit(signal)) == 0 || local.inside_unwinder) exit_process(signal);
-  call_handler(signal, info, context);
+  // A handler that asks for another stack may be there for an overflow of the thread's own.
+  if ((actions[signal].flags & SA_ONSTACK) != 0 && signal != SIGTRAP) return call_handler(signal, info, context);
+  fault = *info;
+  continue_on_thread_stack([](ucontext_t& same_context) {
+    siginfo_t kept = fault;
+    call_handler(kept.si_signo, &kept, &same_context);
+  });
+}
+
+void on_continue(int, siginfo_t*, void* context) {
+  if (continuation != nullptr) std::exchange(continuation, nullptr)(*static_cast<ucontext_t*>(context));
 }
 
 long change_action(const Syscall& call) {
@@ -180,9 +192,12 @@ long signal_processes(const Syscall& call) {
 void catch_real_signals() {
   const stack_t stack{.ss_sp = fault_stack, .ss_size = sizeof fault_stack};
   sys(SYS_sigaltstack, &stack, nullptr);
-  for (const int signal : {SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGPIPE, SIGXFSZ, spin::kNudgeSignal}) {
-    install_handler(signal, on_real_signal);
+  for (const int signal : {SIGBUS, SIGILL, SIGFPE, SIGPIPE, SIGXFSZ}) install_handler(signal, on_real_signal);
+  // These come at real times, so they must leave nothing on the program's stack.
+  for (const int signal : {SIGTRAP, spin::kNudgeSignal}) {
+    install_handler(signal, on_real_signal, SA_ONSTACK, signal_bit(spin::kNudgeSignal));
   }
+  install_handler(kContinueSignal, on_continue);
   install_handler(SIGSEGV, on_real_signal, SA_ONSTACK);
   // Exit statuses come from the world, so the kernel need keep no zombies.
   const Action no_zombies{.flags = SA_NOCLDWAIT};
@@ -190,6 +205,15 @@ void catch_real_signals() {
   const SignalSet none = 0;
   sys(SYS_rt_sigprocmask, SIG_SETMASK, &none, nullptr, sizeof none);
 }
+
+void continue_on_thread_stack(void (*next)(ucontext_t& context)) {
+  continuation = next;
+  const SignalSet until_return = signal_bit(kContinueSignal);
+  sys(SYS_rt_sigprocmask, SIG_BLOCK, &until_return, nullptr, sizeof until_return);
+  sys(SYS_tgkill, sys(SYS_getpid), sys(SYS_gettid), kContinueSignal);
+}
+
+uint64_t handlers_run() { return handler_calls; }
 
 bool handle_signals(ucontext_t* context) {
   auto& world = the_world();

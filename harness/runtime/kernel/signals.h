@@ -10,6 +10,13 @@ namespace rankle::runtime {
 
 void catch_real_signals();
 
+// Faults and nudges arrive on a stack that all threads share, where no step may be taken. This makes `next` run as soon
+// as such a handler returns, on the thread's own stack and before the program's next instruction.
+void continue_on_thread_stack(void (*next)(ucontext_t& context));
+
+// How many of the program's handlers this process has called.
+uint64_t handlers_run();
+
 // Runs the handlers of the current actor's pending signals. Returns whether they all have SA_RESTART.
 bool handle_signals(ucontext_t* context = nullptr);
 

@@ -8,6 +8,7 @@ extern "C" {
 [[gnu::visibility("hidden")]] void __restore_rt();
 [[gnu::visibility("hidden")]] extern const char __ehdr_start[];
 [[gnu::visibility("hidden")]] extern const char __etext[];
+[[gnu::visibility("hidden")]] extern const char _end[];
 }
 
 namespace rankle::runtime {
@@ -31,10 +32,14 @@ bool is_runtime_code(uintptr_t address) {
   return address >= reinterpret_cast<uintptr_t>(__ehdr_start) && address < reinterpret_cast<uintptr_t>(__etext);
 }
 
-void install_handler(int signal, void (*handler)(int, siginfo_t*, void*), int flags) {
+bool is_runtime_memory(uintptr_t address) {
+  return address >= reinterpret_cast<uintptr_t>(__ehdr_start) && address < reinterpret_cast<uintptr_t>(_end);
+}
+
+void install_handler(int signal, void (*handler)(int, siginfo_t*, void*), int flags, uint64_t mask) {
   constexpr long kRestorer = 0x04000000;  // SA_RESTORER
   const long action[] = {to_register(handler), SA_SIGINFO | SA_NODEFER | SA_RESTART | kRestorer | flags,
-                         to_register(__restore_rt), 0};
+                         to_register(__restore_rt), to_register(mask)};
   sys(SYS_rt_sigaction, signal, action, nullptr, 8);
 }
 

@@ -14,9 +14,10 @@ bool start_trapping();
 void trap_this_kernel_thread();
 
 bool is_runtime_code(uintptr_t address);
+bool is_runtime_memory(uintptr_t address);
 
 // Installs a real signal handler that may switch to other actors.
-void install_handler(int signal, void (*handler)(int, siginfo_t*, void*), int flags = 0);
+void install_handler(int signal, void (*handler)(int, siginfo_t*, void*), int flags = 0, uint64_t mask = 0);
 
 // Before the step named in Settings::stop_at.
 void stop_for_debugger();

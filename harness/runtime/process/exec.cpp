@@ -1,8 +1,6 @@
 // execve. The new program gets the runtime whatever the environment says, and takes over the calling actor.
-#include <elf.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -11,6 +9,7 @@
 #include "runtime/kernel/clock.h"
 #include "runtime/kernel/files.h"
 #include "runtime/kernel/signals.h"
+#include "runtime/process/elf_file.h"
 #include "runtime/process/lifetime.h"
 #include "runtime/steps.h"
 
@@ -23,7 +22,8 @@ constexpr std::string_view kTunables = "GLIBC_TUNABLES=";
 // A copy of an environment with other values for the two variables that rankle needs.
 class Environment {
  public:
-  Environment(char* const* envp, bool controlled) : preload_(kPreload), tunables_(kTunables) {
+  Environment(char* const* envp, bool controlled, std::string_view sanitizer = {})
+      : preload_(kPreload), tunables_(kTunables) {
     size_t count = 0;
     while (envp != nullptr && envp[count] != nullptr) ++count;
     bytes_ = (count + 3) * sizeof(char*);
@@ -41,7 +41,7 @@ class Environment {
         *next++ = entry;
       }
     }
-    set_preload(their_preload, controlled);
+    set_preload(their_preload, controlled, sanitizer);
     if (preload_.size() > kPreload.size()) *next++ = preload_.c_str();
     if (!controlled) return;
     if (!tunables_.view().ends_with(world::kTunables)) {
@@ -56,7 +56,13 @@ class Environment {
   char* const* entries() const { return const_cast<char* const*>(entries_); }
 
  private:
-  void set_preload(std::string_view theirs, bool controlled) {
+  void set_preload(std::string_view theirs, bool controlled, std::string_view sanitizer) {
+    // A sanitizer's runtime comes first for the program that is linked with it, and only for that one.
+    const ElfFile old_program("/proc/self/exe");
+    if (const std::string_view old = old_program.sanitizer(); !old.empty() && theirs.starts_with(old)) {
+      theirs.remove_prefix(std::min(old.size() + 1, theirs.size()));
+    }
+    if (!sanitizer.empty()) preload_ << sanitizer << ":";
     const std::string_view ours = the_world().settings.preload;
     const size_t at = theirs.find(ours);
     if (at == std::string_view::npos) {
@@ -74,28 +80,6 @@ class Environment {
   const char** entries_;
   size_t bytes_;
 };
-
-// Why the dynamic loader would not load the runtime into this program, or null.
-const char* obstacle_in(const char* path) {
-  const long fd = sys(SYS_open, path, O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return nullptr;
-  struct stat info {};
-  sys(SYS_fstat, fd, &info);
-  const char* obstacle = nullptr;
-  Elf64_Ehdr header{};
-  sys(SYS_pread64, fd, &header, sizeof header, 0);
-  if (std::string_view(reinterpret_cast<char*>(header.e_ident), SELFMAG) == ELFMAG) {
-    obstacle = header.e_ident[EI_CLASS] == ELFCLASS64 ? "is statically linked" : "is not a 64-bit program";
-    for (int i = 0; i < header.e_phnum && header.e_ident[EI_CLASS] == ELFCLASS64; ++i) {
-      Elf64_Phdr segment{};
-      sys(SYS_pread64, fd, &segment, sizeof segment, header.e_phoff + i * sizeof segment);
-      if (segment.p_type == PT_INTERP) obstacle = nullptr;
-    }
-    if ((info.st_mode & (S_ISUID | S_ISGID)) != 0) obstacle = "is set-uid or set-gid";
-  }
-  sys(SYS_close, fd);
-  return obstacle;
-}
 
 void finish_other_threads() {
   auto& world = the_world();
@@ -160,7 +144,8 @@ long execute(const Syscall& call) {
 
   const bool is_rank = local.process < world.settings.ranks;
   if (!is_rank && tools::is_build_tool(path.c_str(), argv)) run_uncontrolled(path.c_str(), argv, envp);
-  if (const char* obstacle = obstacle_in(path.c_str())) {
+  const ElfFile program(path.c_str());
+  if (const char* obstacle = program.obstacle()) {
     // Library code runs helpers such as ldconfig while it starts up, when nothing is being searched.
     if (!is_rank && world.me().quiet > 0) run_uncontrolled(path.c_str(), argv, envp);
     lose_control(Text<1024>("the program ran ", path.view(), ", which ", obstacle,
@@ -170,7 +155,7 @@ long execute(const Syscall& call) {
   step({.kind = OpKind::kProcess, .object = world.my_process().events, .site = call.site()}, "exec");
   detail(path.view());
   touch_open_descriptors();
-  const Environment controlled(envp, true);
+  const Environment controlled(envp, true, program.sanitizer());
   Syscall real = call;
   real.arg[first + 2] = to_register(controlled.entries());
   world::Process& process = world.my_process();

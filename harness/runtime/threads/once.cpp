@@ -1,4 +1,6 @@
 // One-time initialisation, barriers and spin locks.
+#include "runtime/threads/once.h"
+
 #include <pthread.h>
 
 #include <cerrno>
@@ -8,18 +10,24 @@
 #include "runtime/steps.h"
 
 namespace rankle::runtime {
-namespace {
 
-using world::kExclusive;
-
-void end_guard(uint64_t* guard, bool done, uint64_t site) {
+bool lock_guard(uint64_t* guard, uint64_t site) {
+  auto& world = the_world();
   const ObjectId object = object_at(ObjectKind::kOnce, guard);
-  step({.kind = OpKind::kUnlock, .minor = true, .object = object, .site = site}, "end of static initialisation");
-  if (done) __atomic_store_n(reinterpret_cast<char*>(guard), 1, __ATOMIC_RELEASE);
-  the_world().force_open(object);
+  do {
+    step({.kind = OpKind::kLock, .blocked_by = world::kExclusive, .object = object, .site = site},
+         "static initialisation");
+  } while (world.held(object) != 0);
+  if (*reinterpret_cast<volatile char*>(guard) != 0) return false;
+  world.acquire(object, world::kExclusive, world.current());
+  return true;
 }
 
-}  // namespace
+void unlock_guard(uint64_t* guard, uint64_t site) {
+  const ObjectId object = object_at(ObjectKind::kOnce, guard);
+  step({.kind = OpKind::kUnlock, .minor = true, .object = object, .site = site}, "end of static initialisation");
+  the_world().force_open(object);
+}
 
 // glibc runs it, since it must cope with exceptions and cancellation. The step lets others in first.
 RANKLE_ENTRY int pthread_once(pthread_once_t* once, void (*routine)()) {
@@ -37,28 +45,17 @@ RANKLE_ENTRY int pthread_once(pthread_once_t* once, void (*routine)()) {
   return RANKLE_REAL(pthread_once)(once, routine);
 }
 
-// The guard of a static local variable. By the Itanium C++ ABI, its first byte says whether the variable is ready.
 RANKLE_ENTRY int __cxa_guard_acquire(uint64_t* guard) {
-  if (*reinterpret_cast<char*>(guard) != 0) return 0;
-  if (!in_control()) return 1;
-  auto& world = the_world();
-  const ObjectId object = object_at(ObjectKind::kOnce, guard);
-  do {
-    step({.kind = OpKind::kLock, .blocked_by = kExclusive, .object = object, .site = RANKLE_SITE},
-         "static initialisation");
-  } while (world.held(object) != 0);
-  if (*reinterpret_cast<volatile char*>(guard) != 0) return 0;
-  world.acquire(object, kExclusive, world.current());
-  return 1;
+  return *reinterpret_cast<char*>(guard) == 0 && (!in_control() || lock_guard(guard, RANKLE_SITE)) ? 1 : 0;
 }
 
 RANKLE_ENTRY void __cxa_guard_release(uint64_t* guard) noexcept {
-  if (in_control()) return end_guard(guard, true, RANKLE_SITE);
-  *reinterpret_cast<char*>(guard) = 1;
+  if (in_control()) unlock_guard(guard, RANKLE_SITE);
+  __atomic_store_n(reinterpret_cast<char*>(guard), 1, __ATOMIC_RELEASE);
 }
 
 RANKLE_ENTRY void __cxa_guard_abort(uint64_t* guard) noexcept {
-  if (in_control()) end_guard(guard, false, RANKLE_SITE);
+  if (in_control()) unlock_guard(guard, RANKLE_SITE);
 }
 
 RANKLE_ENTRY int pthread_barrier_wait(pthread_barrier_t* barrier) noexcept {

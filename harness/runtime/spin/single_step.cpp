@@ -1,0 +1,143 @@
+// Threads that spin without any call, such as `while (!flag.load());` in a plain build.
+//
+// The nudge comes at a real time, so it must not decide anything. It only starts a trial, in which the processor traps
+// after each instruction. If the registers and all memory come back to what they were, the thread goes round a cycle
+// for ever, and it does not matter how many laps it made before the nudge. It then yields at the cycle's lowest
+// address, which is the same in every run. Any other trial leaves no trace.
+#include <cstring>
+#include <utility>
+
+#include "runtime/hooks.h"
+#include "runtime/kernel/signals.h"
+#include "runtime/kernel/trap.h"
+#include "runtime/spin/fingerprint.h"
+#include "runtime/spin/stall.h"
+#include "runtime/steps.h"
+
+namespace rankle::runtime::spin {
+namespace {
+
+constexpr greg_t kTrapFlag = 0x100;
+constexpr greg_t kArithmeticFlags = 0x8d5;
+constexpr uintptr_t kRedZone = 128;
+constexpr uint32_t kFirstTrust = 64;
+constexpr uint32_t kLongestTrust = 8192;
+
+enum class Phase : uint8_t {
+  kOff,
+  kSeek,     // For registers that come back, by Brent's method.
+  kMeasure,  // One lap, to see that memory comes back too, and to find the lowest address.
+  kAlign,    // Up to that address.
+};
+
+using Place = std::pair<uintptr_t, uint64_t>;  // The instruction, and a hash of the registers.
+
+struct Trial {
+  Phase phase;
+  uint32_t left;  // Instructions.
+  uint32_t length;
+  uint32_t power;
+  Place anchor;
+  Place lowest;
+  uint64_t memory;
+  uint32_t trust;  // After a yield, the registers alone are compared this many times.
+  uint32_t yields;
+};
+Trial trial;
+uint64_t idle_steps;  // Taken by threads of this process that only spun on.
+
+Place place_of(const ucontext_t& context) {
+  const greg_t* r = context.uc_mcontext.gregs;
+  uint64_t hash = r[REG_EFL] & kArithmeticFlags;
+  for (int i = 0; i <= REG_RIP; ++i) hash = trace::mix(hash, r[i]);
+  uint64_t words[(sizeof context.uc_mcontext.fpregs->_st + sizeof context.uc_mcontext.fpregs->_xmm) / 8];
+  std::memcpy(words, reinterpret_cast<const char*>(context.uc_mcontext.fpregs) + offsetof(_libc_fpstate, _st),
+              sizeof words);
+  for (const uint64_t word : words) hash = trace::mix(hash, word);
+  return {r[REG_RIP], hash};
+}
+
+uint64_t memory_of(const ucontext_t& context) { return hash_memory(context.uc_mcontext.gregs[REG_RSP] - kRedZone); }
+
+// A system call, the clock and the runtime are not part of the cycle's state, and pushf would show the trap flag.
+bool can_step(uintptr_t address) {
+  const auto* code = reinterpret_cast<const uint8_t*>(address);
+  const bool leaves = code[0] == 0x0f && (code[1] == 0x05 || code[1] == 0x31 || code[1] == 0x01 || code[1] == 0xc7);
+  return !is_runtime_code(address) && !leaves && code[0] != 0x9c && code[0] != 0xcc;
+}
+
+void set_trap_flag(ucontext_t& context) {
+  greg_t* r = context.uc_mcontext.gregs;
+  if (trial.phase != Phase::kOff && (trial.left == 0 || !can_step(r[REG_RIP]))) trial.phase = Phase::kOff;
+  r[REG_EFL] = trial.phase == Phase::kOff ? r[REG_EFL] & ~kTrapFlag : r[REG_EFL] | kTrapFlag;
+}
+
+void yield_in_cycle(ucontext_t& context) {
+  auto& world = the_world();
+  Trial mine = std::exchange(trial, {});
+  note_poll("");
+  for (bool unchanged = true; unchanged && mine.yields < mine.trust; ++mine.yields) {
+    if (mine.yields > 0) ++idle_steps;
+    const uint64_t others = world.scene.step - idle_steps;
+    const uint64_t handlers = handlers_run();
+    yield("a spin loop", mine.lowest.first);
+    unchanged = world.scene.step - idle_steps == others + 1 && handlers_run() == handlers;
+  }
+  trial = mine;
+  trial.left = 4 * mine.length + 16;
+  trial.phase = mine.yields < mine.trust ? Phase::kAlign : Phase::kMeasure;
+  if (trial.phase == Phase::kMeasure) {
+    trial.anchor = mine.lowest;
+    trial.memory = memory_of(context);
+  }
+  set_trap_flag(context);
+}
+
+void advance(ucontext_t& context) {
+  const Place place = place_of(context);
+  --trial.left;
+  if (trial.phase == Phase::kSeek) {
+    note_instruction(place.first);
+    ++trial.length;
+    if (place == trial.anchor) {
+      trial.phase = Phase::kMeasure;
+      trial.left = 2 * trial.length + 2;
+      trial.lowest = place;
+      trial.memory = memory_of(context);
+    } else if (trial.length >= trial.power) {
+      trial.anchor = place;
+      trial.power = 2 * trial.length;
+      trial.length = 0;
+    }
+    return;
+  }
+  if (trial.phase == Phase::kMeasure) {
+    trial.lowest = std::min(trial.lowest, place);
+    if (place != trial.anchor) return;
+    trial.phase = memory_of(context) == trial.memory ? Phase::kAlign : Phase::kOff;
+    trial.trust = std::clamp(2 * trial.trust, kFirstTrust, kLongestTrust);
+    trial.yields = 0;
+  }
+  if (trial.phase == Phase::kAlign && place == trial.lowest) continue_on_thread_stack(yield_in_cycle);
+}
+
+}  // namespace
+
+bool on_signal(int signal, siginfo_t* info, ucontext_t* context) {
+  const greg_t* r = context->uc_mcontext.gregs;
+  const bool stepping = (r[REG_EFL] & kTrapFlag) != 0;
+  if (signal == kNudgeSignal) {
+    if (stepping || is_runtime_code(r[REG_RIP]) || !in_control()) return true;
+    trial = {.phase = Phase::kSeek, .left = note_nudge()};
+    if (trial.left > 0 && !can_step(r[REG_RIP])) note_call_in_stall();
+  } else if (info->si_code != TRAP_TRACE) {
+    return false;
+  } else if (trial.phase != Phase::kOff) {
+    advance(*context);
+    if (trial.phase == Phase::kSeek && !can_step(r[REG_RIP])) note_call_in_stall();
+  }
+  set_trap_flag(*context);
+  return true;
+}
+
+}  // namespace rankle::runtime::spin
