@@ -57,7 +57,10 @@ void Knowledge::absorb(const Tidings& tidings, const Tidings::Schedule& schedule
         sharing[sighting.id] = std::max(sharing.get(sighting.id), sighting.number);
         break;
       case Sighting::Kind::kPoint:
-        add_point(sighting, trail);
+        if (add_point(sighting, trail) && trail != 0) {
+          frontier = trail;
+          frontier_at = schedule.index;
+        }
         break;
       case Sighting::Kind::kUses:
         uses[sighting.id] = std::max(uses.get(sighting.id), sighting.number);
@@ -74,14 +77,16 @@ void Knowledge::absorb(const Tidings& tidings, const Tidings::Schedule& schedule
   }
 }
 
-void Knowledge::add_point(const Sighting& sighting, uint32_t trail) {
+bool Knowledge::add_point(const Sighting& sighting, uint32_t trail) {
   if (const uint32_t number = point_numbers.get(sighting.id); number != 0) {
     if (point(number).visitor != sighting.visitor) points[number - 1].visitor = 0;
   } else if (!points.full()) {
     points.push_back({sighting.id, sighting.object, sighting.visitor, sighting.writes, sighting.opens,
                       last_points.get(sighting.object), trail});
     last_points[sighting.object] = point_numbers[sighting.id] = points.size();
+    return true;
   }
+  return false;
 }
 
 void Knowledge::propose_links(uint32_t number) {

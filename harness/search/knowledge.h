@@ -15,8 +15,14 @@ constexpr uint32_t kMaxRound = 8192;
 
 // The first steps and value choices of a schedule that reached something new: actors and values, as they came.
 using Trail = FixedVector<uint32_t, 2048>;
+constexpr uint32_t kTrailValue = 1U << 31;  // Added to a value, to tell it from an actor.
 
-enum class Sharing : uint8_t { kUnknown, kPrivate, kContested };
+enum class Sharing : uint8_t {
+  kUnknown,
+  kPrivate,
+  kContested,
+  kProbed,  // A contested lock that somebody tries without waiting, so that it matters when it is released.
+};
 
 // The object of such a step is one actor's own, so its point leaves the object out.
 constexpr bool is_life_event(trace::OpKind kind) {
@@ -122,6 +128,8 @@ class Knowledge {
   Table<kMaxPoints> last_points;    // The number of an object's latest point.
   FixedVector<Point, kMaxPoints> points;
   FixedVector<Trail, 256> trails;
+  uint32_t frontier;     // The number of the latest trail to a new point, or 0.
+  uint64_t frontier_at;  // The schedule that left it.
 
   // What has not been tried yet. The last items are next.
   FixedVector<uint32_t, kMaxPoints> untried_points;
@@ -137,7 +145,7 @@ class Knowledge {
 
  private:
   void absorb(const Tidings& tidings, const Tidings::Schedule& schedule);
-  void add_point(const Sighting& sighting, uint32_t trail);
+  bool add_point(const Sighting& sighting, uint32_t trail);  // Whether it is new.
   void propose_links(uint32_t number);
   void plan(uint32_t old_points);
 

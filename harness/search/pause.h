@@ -7,41 +7,10 @@
 
 namespace rankle::search {
 
-class Pause : public RankingStrategy {
+class Pause {
  public:
-  static constexpr bool kNeedsPoints = true;
-
-  void begin(Bench& bench) {
-    const Knowledge& knowledge = *bench.knowledge;
-    stops_.clear();
-    restless_ = knowledge.points.empty() || bench.random.one_in(2);
-    if (const auto& untried = knowledge.untried_points; bench.studied && bench.turn < untried.size()) {
-      stops_.push_back({knowledge.point(untried[untried.size() - 1 - bench.turn]).id, 0, UINT32_MAX});
-      bench.study.on_attempt(stops_.back().point);
-    } else if (!knowledge.points.empty()) {
-      for (uint32_t count = 1 + bench.random.below(stops_.capacity()); count > 0; --count) {
-        const uint64_t point = knowledge.points[bench.random.below(knowledge.points.size())].id;
-        stops_.push_back(bench.random.one_in(2) ? Stop{point, 0, UINT32_MAX} : Stop{point, bench.random.below(2), 1});
-      }
-    }
-  }
-
-  void on_ready(Bench& bench, const Scene& scene, ActorId actor) {
-    for (Stop& stop : stops_) {
-      if (stop.point != bench.intents[actor].point || stop.room == 0) continue;
-      if (stop.free_passes > 0) {
-        --stop.free_passes;
-        continue;
-      }
-      --stop.room;
-      return bench.ranking.hold(actor, bench.random);
-    }
-    if (restless_ || bench.ranking.is_held(actor)) {
-      bench.ranking.draw(actor, bench.random);
-    } else {
-      keep_rank(bench, scene, actor);
-    }
-  }
+  void begin(Bench& bench);
+  void on_ready(Bench& bench, const Scene& scene, ActorId actor);
 
  private:
   struct Stop {
@@ -50,7 +19,12 @@ class Pause : public RankingStrategy {
     uint32_t room;         // and then so many wait.
   };
 
-  bool restless_;  // The others change places at every step, and not only when they wait.
+  void add_stop(Bench& bench, const Point& point, bool for_all);
+  void end_head_start(Bench& bench, const Scene& scene);
+
+  // The lineage of the actor that has a head start, or 0. Until it is at its stop the others keep off contested
+  // objects, so that they have not finished by the time a late window opens.
+  uint64_t leader_;
   FixedVector<Stop, 3> stops_;
 };
 

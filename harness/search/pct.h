@@ -7,7 +7,7 @@
 
 namespace rankle::search {
 
-class Pct : public RankingStrategy {
+class Pct {
  public:
   void begin(Bench& bench) {
     steps_ = 0;
@@ -23,7 +23,8 @@ class Pct : public RankingStrategy {
   void on_step(Bench& bench, const Scene& scene, ActorId actor) {
     if (scene.runnable.size() < 2) return;
     ++steps_;
-    if (std::find(changes_.begin(), changes_.end(), steps_) != changes_.end()) bench.ranking.hold(actor, bench.random);
+    if (std::find(changes_.begin(), changes_.end(), steps_) != changes_.end())
+      bench.ranking.demote(actor, bench.random);
   }
 
  private:

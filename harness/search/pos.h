@@ -6,7 +6,8 @@
 
 namespace rankle::search {
 
-struct Pos : RankingStrategy {
+struct Pos {
+  static void begin(Bench&) {}
   static void on_ready(Bench& bench, const Scene&, ActorId actor) { bench.ranking.draw(actor, bench.random); }
 
   static void on_step(Bench& bench, const Scene& scene, ActorId actor) {

@@ -5,15 +5,17 @@
 
 namespace rankle::search {
 
-struct RandomWalk {
-  static constexpr bool kNeedsPoints = false;
-
-  static void begin(Bench&) {}
-  static void on_ready(Bench&, const Scene&, ActorId) {}
-  static ActorId pick(Bench& bench, const Scene& scene) {
-    return scene.runnable[bench.random.below(scene.runnable.size())];
+// Each actor waits an exponential time. Those have no memory, so whoever is due next is a fair draw.
+class RandomWalk {
+ public:
+  void begin(Bench&) { now_ = 1; }
+  void on_ready(Bench& bench, const Scene&, ActorId actor) const {
+    bench.ranking.set(actor, now_ + bench.random.exponential() / 16);
   }
-  static void on_step(Bench&, const Scene&, ActorId) {}
+  void on_step(Bench& bench, const Scene&, ActorId actor) { now_ = std::max(now_, bench.ranking.rank_of(actor)); }
+
+ private:
+  uint64_t now_;
 };
 
 }  // namespace rankle::search

@@ -15,7 +15,7 @@ void Ranking::set(ActorId actor, uint64_t rank) {
     place.slot = heap_.size();
     heap_.push_back({});
   }
-  settle(place.slot, {rank, actor});
+  settle(place.slot, {place.hold != 0 ? place.hold : rank, actor});
 }
 
 ActorId Ranking::first(const Scene& scene) {

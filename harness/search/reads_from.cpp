@@ -5,6 +5,7 @@ namespace {
 
 // Each change looks at all actors again, so an aim that keeps changing without being met is given up.
 constexpr uint32_t kMostChanges = 16;
+constexpr uint64_t kEasyUpTo = 4;  // Schedules.
 
 // Any of the object's last points, with equal chances.
 uint32_t draw_writer(const Knowledge& knowledge, uint64_t object, Random& random) {
@@ -35,6 +36,12 @@ const Trail* ReadsFrom::begin(Bench& bench) {
   aims_.clear();
   if (knowledge.points.empty()) return nullptr;
 
+  // A point that took long to find may be the first of several.
+  const bool is_recent = knowledge.done < 2 * knowledge.frontier_at + 16;
+  if (knowledge.frontier_at > kEasyUpTo && random.one_in(is_recent ? 2 : 12)) {
+    return trail_numbered(knowledge, knowledge.frontier);
+  }
+
   const auto& untried = knowledge.untried_links;
   if (bench.studied && bench.turn < untried.size() && (untried.size() < 32 || !random.one_in(3))) {
     const Link link = untried[untried.size() - 1 - bench.turn];
@@ -61,11 +68,11 @@ void ReadsFrom::aim_at(const Knowledge& knowledge, Link link) {
   aims_.push_back({reader.object, writer, reader.id, writer == 0, kNone, 0});
 }
 
-void ReadsFrom::on_ready(Bench& bench, const Scene& scene, ActorId actor) {
+void ReadsFrom::on_ready(Bench& bench, const Scene& scene, ActorId actor) const {
   if (must_wait(bench, scene, actor)) {
     bench.ranking.hold(actor, bench.random);
   } else {
-    bench.ranking.draw(actor, bench.random);
+    bench.ranking.let_go(actor);
   }
 }
 

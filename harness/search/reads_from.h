@@ -8,13 +8,11 @@
 
 namespace rankle::search {
 
-class ReadsFrom : public RankingStrategy {
+class ReadsFrom {
  public:
-  static constexpr bool kNeedsPoints = true;
-
   // Returns the trail to follow first, if any.
   const Trail* begin(Bench& bench);
-  void on_ready(Bench& bench, const Scene& scene, ActorId actor);
+  void on_ready(Bench& bench, const Scene& scene, ActorId actor) const;
   void on_step(Bench& bench, const Scene& scene, ActorId actor);
 
  private:

@@ -1,16 +1,12 @@
 #include "search/searcher.h"
 
-#include "search/portfolio.h"
-#include "search/pos.h"
-#include "search/random_walk.h"
-
 namespace rankle::search {
 namespace {
 
 using trace::mix;
 using trace::OpKind;
 
-constexpr uint32_t kSwitchAnywhereOneIn = 5;
+constexpr uint32_t kTrustPrivacyAfter = 16;  // Schedules. An object may be shared only on a rare path.
 constexpr uint32_t kVisitsToldApart = 3;
 constexpr uint32_t kMostWorkers = 1024;
 
@@ -26,30 +22,24 @@ bool is_plain_access(OpKind kind) {
 }  // namespace
 
 template <class Function>
-auto Searcher::with_strategy(const Function& function) {
-  Pos pos;
-  RandomWalk random_walk;
-  switch (strategy_) {
+void Searcher::with_base(const Function& function) {
+  switch (recipe_.base) {
     case Strategy::kPct:
       return function(pct_);
     case Strategy::kPos:
-      return function(pos);
+      return function(pos_);
     case Strategy::kSurw:
       return function(surw_);
-    case Strategy::kReadsFrom:
-      return function(reads_from_);
-    case Strategy::kPause:
-      return function(pause_);
     case Strategy::kOvertake:
       return function(overtake_);
     default:
-      return function(random_walk);
+      return function(random_walk_);
   }
 }
 
 void Searcher::begin(Strategy strategy, uint64_t seed, uint64_t index, const Knowledge& knowledge, const Scene& scene) {
-  strategy_ = strategy_at(strategy, index);
-  if (strategy_ == Strategy::kExhaustive) return exhaustive_.begin(scene);
+  recipe_ = recipe_at(strategy, index);
+  if (is_exhaustive()) return exhaustive_.begin(scene);
 
   index_ = index;
   steps_ = major_steps_ = picks_since_step_ = trail_position_ = 0;
@@ -70,43 +60,43 @@ void Searcher::begin(Strategy strategy, uint64_t seed, uint64_t index, const Kno
     bench_.turn = turn_at(strategy, knowledge.done, index);
     bench_.study.begin();
   }
-  switches_anywhere_ = index % kSwitchAnywhereOneIn == 0;
-  const Measure& steps = switches_anywhere_ ? knowledge.measures.steps : knowledge.measures.major_steps;
+  const Measure& steps = recipe_.switches_anywhere ? knowledge.measures.steps : knowledge.measures.major_steps;
   bench_.expected_steps = std::max(steps.mean_or(32), 2U);
 
-  with_strategy([&]<class Chosen>(Chosen& chosen) {
-    needs_points_ = Chosen::kNeedsPoints || bench_.studied;
-    if constexpr (std::is_void_v<decltype(chosen.begin(bench_))>) {
-      chosen.begin(bench_);
-    } else {
-      trail_ = chosen.begin(bench_);
-    }
-  });
+  needs_points_ = bench_.studied || recipe_.restraint != Restraint::kFree || recipe_.base == Strategy::kOvertake;
+  with_base([&](auto& base) { base.begin(bench_); });
+  if (recipe_.restraint == Restraint::kPause) pause_.begin(bench_);
+  if (recipe_.restraint == Restraint::kReadsFrom) trail_ = reads_from_.begin(bench_);
   for (const ActorId actor : scene.runnable) on_ready(scene, actor);
 }
 
 void Searcher::on_ready(const Scene& scene, ActorId actor) {
-  if (strategy_ == Strategy::kExhaustive) return exhaustive_.on_ready(scene, actor);
+  if (is_exhaustive()) return exhaustive_.on_ready(scene, actor);
   Intent& intent = bench_.intents[actor];
-  if (!intent.pending || actor == scene.current) {
-    describe(scene, actor, intent);
-    intent.passed_over = intent.slight && !switches_anywhere_ && actor == last_stepper_;
-    if (!intent.passed_over) return with_strategy([&](auto& chosen) { chosen.on_ready(bench_, scene, actor); });
-  }
-  if (strategy_ != Strategy::kRandom) bench_.ranking.restore(actor);
+  if (intent.pending && actor != scene.current) return bench_.ranking.restore(actor);
+  describe(scene, actor, intent);
+  intent.passed_over = intent.slight && !recipe_.switches_anywhere && actor == last_stepper_;
+  if (intent.passed_over) return bench_.ranking.restore(actor);
+  with_base([&](auto& base) { base.on_ready(bench_, scene, actor); });
+  if (recipe_.restraint == Restraint::kPause) pause_.on_ready(bench_, scene, actor);
+  if (recipe_.restraint == Restraint::kReadsFrom) reads_from_.on_ready(bench_, scene, actor);
 }
 
 void Searcher::describe(const Scene& scene, ActorId actor, Intent& intent) {
   const trace::Op& op = scene.actors[actor].op;
   intent = {.pending = true, .slight = op.minor};
-  if (op.minor) return;
+  if (op.minor && op.kind != OpKind::kUnlock) return;
   const bool names_object = op.object != kNone && !is_life_event(op.kind);
   const uint64_t object = names_object ? scene.objects[op.object].key : 0;
   if (names_object) {
     Sharing& sharing = sharing_[op.object];
     if (sharing == Sharing::kUnknown) sharing = Sharing(bench_.knowledge->sharing.get(object));
+    if (op.minor && sharing != Sharing::kProbed) return;
     intent.sharing = sharing;
-    intent.slight = sharing == Sharing::kPrivate && is_plain_access(op.kind);
+    intent.slight =
+        sharing == Sharing::kPrivate && is_plain_access(op.kind) && bench_.knowledge->done >= kTrustPrivacyAfter;
+  } else if (op.minor) {
+    return;
   }
   if (!needs_points_) return;
   // Without optimisation all of a program's locks are taken at one site, inside std::mutex.
@@ -115,7 +105,7 @@ void Searcher::describe(const Scene& scene, ActorId actor, Intent& intent) {
 }
 
 ActorId Searcher::pick(const Scene& scene) {
-  if (strategy_ == Strategy::kExhaustive) return exhaustive_.pick(scene);
+  if (is_exhaustive()) return exhaustive_.pick(scene);
   if (on_trail()) {
     const ActorId next = (*trail_)[trail_position_];
     if (next < scene.actors.size() && scene.is_runnable(next)) return next;
@@ -126,11 +116,11 @@ ActorId Searcher::pick(const Scene& scene) {
     if (bench_.intents[current].passed_over) return current;
     if (++picks_since_step_ > kMostPicksInACrowd && scene.actors.size() > kCrowd) return current;
   }
-  return with_strategy([&](auto& chosen) { return chosen.pick(bench_, scene); });
+  return bench_.ranking.first(scene);
 }
 
 void Searcher::on_step(const Scene& scene, ActorId actor) {
-  if (strategy_ == Strategy::kExhaustive) return exhaustive_.on_step(scene, actor);
+  if (is_exhaustive()) return exhaustive_.on_step(scene, actor);
   Intent& intent = bench_.intents[actor];
   intent.pending = false;
   last_stepper_ = actor;
@@ -142,30 +132,33 @@ void Searcher::on_step(const Scene& scene, ActorId actor) {
   }
   interleaving_.on_step(scene, actor);
   if (bench_.studied) bench_.study.on_step(scene, actor, intent.point);
-  if (!intent.passed_over) with_strategy([&](auto& chosen) { chosen.on_step(bench_, scene, actor); });
+  if (intent.passed_over) return;
+  bench_.ranking.let_go(actor);
+  with_base([&](auto& base) { base.on_step(bench_, scene, actor); });
+  if (recipe_.restraint == Restraint::kReadsFrom) reads_from_.on_step(bench_, scene, actor);
 }
 
 void Searcher::on_touch(const Scene& scene, ObjectId object, trace::Access access) {
-  if (strategy_ == Strategy::kExhaustive) return exhaustive_.on_touch(scene, object, access);
+  if (is_exhaustive()) return exhaustive_.on_touch(scene, object, access);
   interleaving_.on_touch(object, access);
   if (bench_.studied) bench_.study.on_touch(object, access);
 }
 
 void Searcher::on_follow(const Scene&, ObjectId object) {
-  if (strategy_ == Strategy::kExhaustive) exhaustive_.on_follow(object);
+  if (is_exhaustive()) exhaustive_.on_follow(object);
 }
 
 void Searcher::on_idle(const Scene& scene) {
-  if (strategy_ == Strategy::kExhaustive) exhaustive_.on_idle(scene);
+  if (is_exhaustive()) exhaustive_.on_idle(scene);
 }
 
 void Searcher::on_process_end(const Scene&, trace::ProcessId process, bool cuts_off) {
-  if (strategy_ == Strategy::kExhaustive) exhaustive_.on_process_end(process, cuts_off);
+  if (is_exhaustive()) exhaustive_.on_process_end(process, cuts_off);
 }
 
 uint32_t Searcher::choose(const Scene& scene, trace::ChoiceKind kind, uint32_t alternatives) {
-  if (strategy_ == Strategy::kExhaustive) return exhaustive_.choose(scene, kind, alternatives);
-  const uint32_t value = on_trail() ? (*trail_)[trail_position_] % alternatives
+  if (is_exhaustive()) return exhaustive_.choose(scene, kind, alternatives);
+  const uint32_t value = on_trail() ? (*trail_)[trail_position_] % kTrailValue % alternatives
                                     : chooser_.choose(kind, alternatives, bench_.knowledge->measures, bench_.random);
   ++trail_position_;
   interleaving_.on_choice(value);
@@ -174,7 +167,7 @@ uint32_t Searcher::choose(const Scene& scene, trace::ChoiceKind kind, uint32_t a
 }
 
 void Searcher::end(const Scene& scene) {
-  if (strategy_ == Strategy::kExhaustive) return exhaustive_.end(scene);
+  if (is_exhaustive()) return exhaustive_.end(scene);
   // A schedule may be run again, in another way, on some workers and not on others.
   if (std::exchange(tidings_.last_index, index_) == index_) return;
   tidings_.measures.steps.add(steps_);

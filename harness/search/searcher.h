@@ -17,6 +17,9 @@
 #include "search/overtake.h"
 #include "search/pause.h"
 #include "search/pct.h"
+#include "search/portfolio.h"
+#include "search/pos.h"
+#include "search/random_walk.h"
 #include "search/reads_from.h"
 #include "search/surw.h"
 
@@ -53,12 +56,12 @@ class Searcher {
 
  private:
   template <class Function>
-  auto with_strategy(const Function& function);
+  void with_base(const Function& function);
   void describe(const Scene& scene, ActorId actor, Intent& intent);
+  bool is_exhaustive() const { return recipe_.base == Strategy::kExhaustive; }
   bool on_trail() const { return trail_ != nullptr && trail_position_ < trail_->size(); }
 
-  Strategy strategy_;
-  bool switches_anywhere_;
+  Recipe recipe_;
   bool needs_points_;
   ActorId last_stepper_;
   uint32_t picks_since_step_;
@@ -68,6 +71,8 @@ class Searcher {
   const Trail* trail_;
   uint32_t trail_position_;
   Chooser chooser_;
+  RandomWalk random_walk_;
+  Pos pos_;
   Pct pct_;
   Pause pause_;
   ReadsFrom reads_from_;

@@ -1,7 +1,8 @@
 // What strategies have in common.
 //
-// A strategy is a plain class with four methods, called by the Searcher: `begin`, `on_ready` when an actor announces a
-// new operation, `pick`, and `on_step`. It is not told of the operations that a schedule passes over.
+// A schedule has a *base* strategy, which ranks the actors, and may have a *restraint*, which holds some of them back.
+// Each is a plain class with three methods, called by the Searcher: `begin`, `on_ready` when an actor announces a new
+// operation, and `on_step`. Neither is told of the operations that the schedule passes over.
 #pragma once
 
 #include <string_view>
@@ -30,7 +31,7 @@ struct Intent {
 // What a strategy works with during one schedule.
 struct Bench {
   const Knowledge* knowledge;
-  uint32_t turn;            // How many earlier schedules of this round have this strategy.
+  uint32_t turn;            // How many earlier schedules of this round have its restraint.
   uint32_t expected_steps;  // Of those that the strategy is told of and that have a rival.
   bool studied;
   Random random;
@@ -39,25 +40,15 @@ struct Bench {
   Study study;
 };
 
-// The defaults for a strategy that ranks actors.
-struct RankingStrategy {
-  static constexpr bool kNeedsPoints = false;
-
-  static void begin(Bench&) {}
-  static ActorId pick(Bench& bench, const Scene& scene) { return bench.ranking.first(scene); }
-  static void on_step(Bench&, const Scene&, ActorId) {}
-
- protected:
-  // An actor keeps the rank that it drew first, until it yields: it would otherwise starve whoever it waits for.
-  static void keep_rank(Bench& bench, const Scene& scene, ActorId actor) {
-    if (!bench.ranking.is_ranked(actor)) {
-      bench.ranking.draw(actor, bench.random);
-    } else if (scene.actors[actor].op.kind == trace::OpKind::kYield) {
-      bench.ranking.hold_last(actor);
-    } else {
-      bench.ranking.restore(actor);
-    }
+// An actor keeps the rank that it drew first, until it yields: it would otherwise starve whoever it waits for.
+inline void keep_rank(Bench& bench, const Scene& scene, ActorId actor) {
+  if (bench.ranking.rank_of(actor) == 0) {
+    bench.ranking.draw(actor, bench.random);
+  } else if (scene.actors[actor].op.kind == trace::OpKind::kYield) {
+    bench.ranking.demote_last(actor);
+  } else {
+    bench.ranking.restore(actor);
   }
-};
+}
 
 }  // namespace rankle::search

@@ -25,7 +25,8 @@ void Study::on_step(const Scene& scene, ActorId actor, uint64_t point) {
   if (in_event_) {
     const bool life_event = is_life_event(op.kind);
     events_.push_back({point, actor, life_event ? kNone : op.object, trail_.size(), op.access == trace::Access::kWrite,
-                       true, scene.runnable.size() > 1, life_event});
+                       true, op.kind == OpKind::kTryLock, scene.runnable.size() > 1, life_event,
+                       op.kind == OpKind::kSpawn});
     in_event_ = !life_event;
   }
   extend_trail(actor);
@@ -51,13 +52,38 @@ void Study::end(const Scene& scene, const Knowledge& knowledge, Tidings& tidings
   tell_uses(scene, knowledge);
 
   // In the first schedule everything is new, and needs no trail to reach it.
-  if (novelty_ != 0 && knowledge.done > 0 && novelty_at_ < Trail::capacity() && !knowledge.trails.full() &&
-      !tidings.trails.full()) {
+  if (novelty_ != 0 && knowledge.done > 0 && events_[novelty_at_].position + 1 < trail_.size() &&
+      !knowledge.trails.full() && !tidings.trails.full()) {
     tidings.sightings.push_back({.kind = Sighting::Kind::kTrail, .number = tidings.trails.size(), .id = novelty_});
-    trail_.resize(novelty_at_);
+    cut_trail();
     tidings.trails.push_back(trail_);
   }
   for (const Sighting& sighting : sightings_) tidings.sightings.push_back(sighting);
+}
+
+// Keeps only the steps that the novelty depends on, so that the other actors still have their moves to make.
+void Study::cut_trail() {
+  stops_.clear();
+  const Event& novelty = events_[novelty_at_];
+  stops_[novelty.actor].needed = true;
+  for (uint32_t index = novelty_at_ + (novelty_is_point_ ? 0 : 1); index-- > 0;) {
+    const Event& event = events_[index];
+    Stop& stop = stops_[event.actor];
+    stop.needed |= event.spawns;
+    if (event.object != kNone) {
+      Usage& usage = usages_[event.object];
+      stop.needed |= usage.written_later || (usage.read_later && event.writes);
+      if (stop.needed) (event.writes ? usage.written_later : usage.read_later) = true;
+    }
+    if (!stop.needed) stop.position = event.position;
+  }
+  uint32_t kept = 0;
+  bool keeps = true;
+  for (uint32_t position = 0; position < novelty.position + (novelty_is_point_ ? 0 : 1); ++position) {
+    if (trail_[position] < kTrailValue) keeps = position < stops_[trail_[position]].position;
+    if (keeps) trail_[kept++] = trail_[position];
+  }
+  trail_.resize(kept);
 }
 
 void Study::find_contested(const Scene& scene, const Knowledge& knowledge) {
@@ -66,10 +92,11 @@ void Study::find_contested(const Scene& scene, const Knowledge& knowledge) {
     Usage& usage = usages_[event.object];
     if (usage.first == kNone) {
       usage.first = event.actor;
-      usage.contested = Sharing(knowledge.sharing.get(scene.objects[event.object].key)) == Sharing::kContested;
+      usage.contested = Sharing(knowledge.sharing.get(scene.objects[event.object].key)) >= Sharing::kContested;
     }
     usage.several |= usage.first != event.actor;
     usage.written |= event.writes;
+    usage.probed |= event.probes && event.announced;
     usage.contested |= usage.several && usage.written;
   }
   // Strategies see only the announced object, so it stands for all that its step touches.
@@ -91,7 +118,9 @@ void Study::examine(const Scene& scene, const Knowledge& knowledge, uint32_t ind
   }
   Usage& usage = usages_[event.object];
   const uint64_t object = scene.objects[event.object].key;
-  const auto sharing = static_cast<uint32_t>(usage.contested ? Sharing::kContested : Sharing::kPrivate);
+  const auto sharing = static_cast<uint32_t>(!usage.contested ? Sharing::kPrivate
+                                             : usage.probed   ? Sharing::kProbed
+                                                              : Sharing::kContested);
   if (!std::exchange(usage.told, true) && knowledge.sharing.get(object) < sharing &&
       (knowledge.sharing.get(object) != 0 || !knowledge.sharing.full())) {
     tell({.kind = Sighting::Kind::kObject, .number = sharing, .id = object});
@@ -111,13 +140,14 @@ void Study::examine(const Scene& scene, const Knowledge& knowledge, uint32_t ind
   tell({.kind = Sighting::Kind::kSettled, .id = link});
   if (!novelty_is_point_ && event.rivalled) {
     novelty_ = link;
-    novelty_at_ = event.position + 1;
+    novelty_at_ = index;
   }
 }
 
 void Study::tell_point(const Scene& scene, const Knowledge& knowledge, const Event& event, uint64_t object,
                        bool opens) {
-  if (!event.rivalled) return;
+  // No order can be varied in what the main thread does before it starts others, or after it has joined them.
+  if (!event.rivalled && event.actor == 0) return;
   const uint64_t visitor = scene.actors[event.actor].lineage;
   const uint32_t number = knowledge.point_numbers.get(event.point);
   if (number == 0 ? knowledge.points.full()
@@ -127,9 +157,9 @@ void Study::tell_point(const Scene& scene, const Knowledge& knowledge, const Eve
   // Two visitors are enough to show that there are several.
   if (!told_.add(use_id(visitor, event.point)) || ++told_[event.point] > 2) return;
   tell({Sighting::Kind::kPoint, event.writes, opens, 0, event.point, object, visitor});
-  if (number == 0 && !novelty_is_point_) {
+  if (number == 0 && told_.get(event.point) == 1) {
     novelty_ = event.point;
-    novelty_at_ = event.position;
+    novelty_at_ = &event - events_.begin();
     novelty_is_point_ = true;
   }
 }

@@ -16,7 +16,7 @@ class Study {
   // `point` is 0 for a step that has none.
   void on_step(const Scene& scene, ActorId actor, uint64_t point);
   void on_touch(ObjectId object, trace::Access access);
-  void on_choice(uint32_t value) { extend_trail(value); }
+  void on_choice(uint32_t value) { extend_trail(kTrailValue + value); }
   // The schedule aims at this point or link, so later rounds need not.
   void on_attempt(uint64_t id);
   void end(const Scene& scene, const Knowledge& knowledge, Tidings& tidings);
@@ -29,8 +29,10 @@ class Study {
     uint32_t position;  // The length of the trail before it.
     bool writes;
     bool announced;  // It is the step's own operation, and not a further object that the step touched.
-    bool rivalled;   // Another actor was runnable.
+    bool probes;
+    bool rivalled;  // Another actor was runnable.
     bool life_event;
+    bool spawns;
   };
 
   struct Usage {
@@ -38,11 +40,21 @@ class Study {
     bool several = false;
     bool written = false;
     bool contested = false;
+    bool probed = false;
     bool told = false;
+    bool read_later = false;  // These two are for cutting the trail.
+    bool written_later = false;
     uint32_t last_write = kNone;  // An index into events_.
   };
 
+  // Where an actor's part of a trail ends.
+  struct Stop {
+    bool needed = false;
+    uint32_t position = UINT32_MAX;
+  };
+
   void extend_trail(uint32_t item);
+  void cut_trail();
   void find_contested(const Scene& scene, const Knowledge& knowledge);
   void examine(const Scene& scene, const Knowledge& knowledge, uint32_t index);
   void tell_point(const Scene& scene, const Knowledge& knowledge, const Event& event, uint64_t object, bool opens);
@@ -50,7 +62,7 @@ class Study {
   void tell(const Sighting& sighting);
 
   bool in_event_;
-  // Where the schedule first reached a new point, or else last saw a new link, and the id of that.
+  // The event at which the schedule last reached a new point, or else saw a new link, and the id of that.
   uint32_t novelty_at_;
   uint64_t novelty_;
   bool novelty_is_point_;
@@ -59,6 +71,7 @@ class Study {
   Trail trail_;
   FixedVector<Sighting, Tidings::kMostSightingsPerSchedule - 2> sightings_;
   FixedVector<Event, 1 << 15> events_;
+  Slate<Stop, kMaxActors> stops_;
   Slate<Usage, kMaxObjects> usages_;
 };
 

@@ -9,7 +9,7 @@
 
 namespace rankle::search {
 
-class Surw : public RankingStrategy {
+class Surw {
  public:
   void begin(Bench& bench) {
     const auto& points = bench.knowledge->points;
@@ -42,9 +42,8 @@ class Surw : public RankingStrategy {
   };
 
   bool is_selected(Bench& bench, const Scene& scene, ActorId actor) const {
-    const trace::Op& op = scene.actors[actor].op;
-    if (op.minor || bench.intents[actor].sharing != Sharing::kContested) return false;
-    return selected_ == 0 || scene.objects[op.object].key == selected_;
+    if (bench.intents[actor].sharing < Sharing::kContested) return false;
+    return selected_ == 0 || scene.objects[scene.actors[actor].op.object].key == selected_;
   }
 
   uint64_t selected_;  // Gate::key; 0 selects all.

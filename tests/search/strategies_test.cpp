@@ -107,12 +107,12 @@ TEST(Strategies, KillsAreSpreadOverTheRunAndSometimesLeftOut) {
   for (const auto& [outcome, count] : found.outcomes) EXPECT_GT(count, 40U);
 }
 
-TEST(Strategies, ThePortfolioNumbersEachStrategysTurnsInARound) {
+TEST(Strategies, ThePortfolioNumbersEachRestraintsTurnsInARound) {
   for (const uint64_t done : {0, 5, 100}) {
-    std::map<Strategy, uint32_t> turns;
+    std::map<search::Restraint, uint32_t> turns;
     for (uint64_t index = done + 1; index < done + 60; ++index) {
       EXPECT_EQ(search::turn_at(Strategy::kPortfolio, done, index),
-                turns[search::strategy_at(Strategy::kPortfolio, index)]++);
+                turns[search::recipe_at(Strategy::kPortfolio, index).restraint]++);
     }
   }
 }
