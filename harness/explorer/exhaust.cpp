@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "explorer/exhaust_races.h"
+#include "search/stand_ins.h"
 
 namespace rankle::explorer {
 namespace {
@@ -92,7 +93,7 @@ class Walk {
       const bool ended = run.ending == Ending::kPass || run.ending == Ending::kBehindFault;
       const bool controlled = ended || run.ending == Ending::kFinding || run.ending == Ending::kRedundant;
       std::string obstacle = controlled ? check_log() : "a schedule was not under control to its end";
-      const bool is_new = !obstacle.empty() || absorb(run.ending != Ending::kRedundant);
+      const bool is_new = !obstacle.empty() || absorb(run.ending);
       if (run.ending != Ending::kRedundant && is_new) stopped = !on_run(run);
       if (!obstacle.empty()) return conclude("Exhaustive search gave up: " + obstacle + ".");
     } while (advance());
@@ -142,8 +143,10 @@ class Walk {
   }
 
   // Adds the run to the tree. Returns whether it reached an end that no earlier run has.
-  bool absorb(bool reached_end) {
+  bool absorb(Ending ending) {
     if (log_.moves.empty()) return ends_.insert(0).second;
+    const bool exits = ending == Ending::kPass && !bound_;
+    if (exits) let_exit_commute();
     const uint32_t branch = path_.empty() ? 0 : path_.size() - 1;
     const Races races = find_races(log_, runner_.world().actors.size(), bound_ ? log_.moves.size() : branch);
     for (uint32_t index = branch; index < log_.moves.size(); ++index) {
@@ -154,7 +157,24 @@ class Walk {
       record_move(index);
     }
     for (const Reversal& reversal : races.reversals) reverse(reversal);
-    return reached_end && ends_.insert(races.states.back()).second;
+    if (exits) want_another(path_.back());
+    return ending != Ending::kRedundant && ends_.insert(races.states.back()).second;
+  }
+
+  // The exit that ends a passing schedule only takes steps away from the others. So it is enough to put it off while
+  // they go on, and it need not be tried at every place among their steps.
+  void let_exit_commute() {
+    Move& exit = log_.moves.back();
+    exit.cuts_off = false;
+    for (uint32_t touch = exit.touches.begin; touch < exit.touches.end; ++touch) {
+      if (search::is_about_ending(log_.touches[touch])) log_.touches[touch].writes = false;
+    }
+  }
+
+  void want_another(Node& node) {
+    const auto is_open = [&](ActorId actor) { return actor != node.move.actor && !node.is_asleep(actor); };
+    const auto other = std::find_if(node.enabled.begin(), node.enabled.end(), is_open);
+    if (other != node.enabled.end()) reverse({static_cast<uint32_t>(path_.size() - 1), {*other}});
   }
 
   uint32_t preemptions_so_far() const {

@@ -1,5 +1,5 @@
-// The critical pair is found by putting off one actor's steps from `first` on until just after step `second`. Two
-// binary searches give the latest `first` and the earliest `second` with which the program passes.
+// The critical pair is found by reordering the steps from `first` to `second`: one actor's go before all others', or
+// after them. Two binary searches give the latest `first` and the earliest `second` with which the program passes.
 #include "explorer/shrink_pair.h"
 
 namespace rankle::explorer {
@@ -7,89 +7,129 @@ namespace {
 
 using trace::ActorId;
 using trace::Turn;
+using Pair = std::optional<std::pair<uint64_t, uint64_t>>;
 
-constexpr Budget kBudget{.runs = 80, .steps = 5'000'000};
-constexpr size_t kMostTurns = 4096;  // The rest of a longer run is polling.
+constexpr Budget kBudget{.runs = 100, .steps = 5'000'000};
+constexpr size_t kMostTurns = 24;  // The rest of a shrunk run is polling, or comes long after the damage.
+
+void append(Turns& turns, Turn turn) {
+  if (!turns.empty() && turns.back().actor == turn.actor) {
+    turns.back().steps += turn.steps;
+  } else {
+    turns.push_back(turn);
+  }
+}
+
+bool starts_with(const Turns& turns, const Turns& start) {
+  if (start.empty()) return true;
+  const size_t last = start.size() - 1;
+  return turns.size() > last && std::equal(start.begin(), start.end() - 1, turns.begin()) &&
+         turns[last].actor == start[last].actor && turns[last].steps >= start[last].steps;
+}
 
 // Steps are counted from the run's first choice.
 class PairFinder {
  public:
-  PairFinder(Runner& runner, const Run& failing) : trials_(runner, failing, kBudget), picks_(failing.choices.picks) {
-    const Turns& turns = failing.choices.turns;
-    turns_.assign(turns.begin(), turns.begin() + std::min(turns.size(), kMostTurns));
-    for (const Turn& turn : turns_) {
-      begins_.push_back(steps_);
-      steps_ += turn.steps;
-    }
+  PairFinder(Runner& runner, const Run& failing) : trials_(runner, failing, kBudget), choices_(failing.choices) {
+    for (const Turn& turn : turns()) begins_.push_back(begins_.back() + turn.steps);
   }
 
-  std::optional<std::pair<uint64_t, uint64_t>> run() {
-    // Late turns are nearest to the failure. The many turns of a livelock's polling come after those that caused it.
-    constexpr size_t kFewTurns = 24;
-    const bool backwards = turns_.size() <= kFewTurns;
-    for (size_t n = 0; n + 1 < turns_.size() && !trials_.spent(); ++n) {
-      if (const auto pair = search_turn(backwards ? turns_.size() - 2 - n : n)) return pair;
+  Pair run() {
+    const size_t count = std::min(turns().size(), kMostTurns);
+    Pair pair;
+    // To undo a preemption explains most: the actor's next turn comes right after its last.
+    for (size_t turn = 0; turn < count && !pair; ++turn) {
+      size_t next = turn + 1;
+      while (next < turns().size() && turns()[next].actor != turns()[turn].actor) ++next;
+      if (next == turns().size()) continue;
+      pair = search(turns()[turn].actor, true, {begins_[turn + 1], begins_[next]}, {begins_[next], begins_[next + 1]});
     }
-    return std::nullopt;
+    // The preempted actor may never run again, or nobody was preempted.
+    for (size_t turn = count; turn-- > 0 && !pair;) {
+      if (turn + 1 == turns().size()) continue;
+      pair =
+          search(turns()[turn].actor, false, {begins_[turn], begins_[turn + 1]}, {begins_[turn + 1], begins_.back()});
+    }
+    return pair;
   }
 
  private:
-  std::optional<std::pair<uint64_t, uint64_t>> search_turn(size_t index) {
-    actor_ = turns_[index].actor;
-    const uint64_t turn_end = begins_[index + 1];
-    const uint64_t last = steps_ - 1;
-    uint64_t first = begins_[index];
-    if (!Trials::passes(put_off(first, last))) return std::nullopt;
-    for (uint64_t too_late = turn_end; first + 1 < too_late && !trials_.spent();) {
+  struct Steps {
+    uint64_t begin;
+    uint64_t end;
+  };
+
+  const Turns& turns() const { return choices_.turns; }
+
+  Pair search(ActorId actor, bool goes_early, Steps firsts, Steps seconds) {
+    actor_ = actor;
+    goes_early_ = goes_early;
+    uint64_t first = firsts.begin;
+    uint64_t second = seconds.end - 1;
+    if (trials_.spent() || !Trials::passes(reorder(first, second))) return std::nullopt;
+    for (uint64_t too_late = firsts.end; first + 1 < too_late && !trials_.spent();) {
       const uint64_t middle = (first + too_late) / 2;
-      (Trials::passes(put_off(middle, last)) ? first : too_late) = middle;
+      (Trials::passes(reorder(middle, second)) ? first : too_late) = middle;
     }
-    uint64_t second = last;
-    for (uint64_t too_early = turn_end - 1; too_early + 1 < second && !trials_.spent();) {
+    for (uint64_t too_early = seconds.begin - 1; too_early + 1 < second && !trials_.spent();) {
       const uint64_t middle = (too_early + second) / 2;
-      (Trials::passes(put_off(first, middle)) ? second : too_early) = middle;
+      (Trials::passes(reorder(first, middle)) ? second : too_early) = middle;
     }
-    // The pair decides only if the failure comes back when either of its steps keeps its place.
-    if (trials_.spent() || actor_at(second) == actor_ || !trials_.fails_alike(put_off(first, second - 1)) ||
-        !trials_.fails_alike(put_off(first + 1, second))) {
-      return std::nullopt;
-    }
+    if (trials_.spent() || !decides(first, second)) return std::nullopt;
     return std::pair(first, second);
   }
 
-  ActorId actor_at(uint64_t step) const {
-    return turns_[std::upper_bound(begins_.begin(), begins_.end(), step) - begins_.begin() - 1].actor;
+  // A guide skips what does not fit, so the passing run must be seen to take `second` first. And the failure must come
+  // back when either step keeps its place.
+  bool decides(uint64_t first, uint64_t second) {
+    const size_t turn = std::upper_bound(begins_.begin(), begins_.end(), second) - begins_.begin() - 1;
+    if (!is_early(turns()[turn].actor)) return false;
+    const Run other_order = reorder(first, second);
+    return Trials::passes(other_order) && starts_with(other_order.choices.turns, early_part(first, second)) &&
+           trials_.fails_alike(reorder(first, second - 1)) && trials_.fails_alike(reorder(first + 1, second));
   }
 
-  Run put_off(uint64_t first, uint64_t second) {
-    Turns script;
-    const auto copy = [&](uint64_t begin, uint64_t end, const auto& wanted) {
-      for (size_t index = 0; index < turns_.size(); ++index) {
-        const uint64_t from = std::max(begin, begins_[index]);
-        const uint64_t to = std::min(end, begins_[index] + turns_[index].steps);
-        const ActorId actor = turns_[index].actor;
-        if (from < to && wanted(actor)) script.push_back({actor, static_cast<uint32_t>(to - from)});
-      }
-    };
-    copy(0, first, [](ActorId) { return true; });
-    copy(first, second + 1, [&](ActorId actor) { return actor != actor_; });
-    copy(first, second + 1, [&](ActorId actor) { return actor == actor_; });
-    copy(second + 1, steps_, [](ActorId) { return true; });
-    return trials_.run({std::move(script), picks_});
+  bool is_early(ActorId actor) const { return (actor == actor_) == goes_early_; }
+
+  template <class Wanted>
+  void copy(Steps steps, const Wanted& wanted, Turns& script) const {
+    for (size_t turn = 0; turn < turns().size(); ++turn) {
+      const uint64_t from = std::max(steps.begin, begins_[turn]);
+      const uint64_t to = std::min(steps.end, begins_[turn + 1]);
+      if (from < to && wanted(turns()[turn].actor))
+        append(script, {turns()[turn].actor, static_cast<uint32_t>(to - from)});
+    }
   }
+
+  Turns early_part(uint64_t first, uint64_t second) const {
+    Turns script;
+    copy({0, first}, anybody, script);
+    copy(
+        {first, second + 1}, [&](ActorId actor) { return is_early(actor); }, script);
+    return script;
+  }
+
+  Run reorder(uint64_t first, uint64_t second) {
+    Turns script = early_part(first, second);
+    copy(
+        {first, second + 1}, [&](ActorId actor) { return !is_early(actor); }, script);
+    copy({second + 1, begins_.back()}, anybody, script);
+    return trials_.run({std::move(script), choices_.picks});
+  }
+
+  static bool anybody(ActorId) { return true; }
 
   Trials trials_;
-  std::vector<trace::Pick> picks_;
-  Turns turns_;
-  std::vector<uint64_t> begins_;  // By turn.
-  uint64_t steps_ = 0;
-  ActorId actor_ = 0;  // Whose steps are put off.
+  const trace::Choices& choices_;
+  std::vector<uint64_t> begins_{0};  // By turn, and then the end.
+  ActorId actor_ = 0;
+  bool goes_early_ = false;
 };
 
 }  // namespace
 
-std::optional<std::pair<uint64_t, uint64_t>> find_critical_steps(Runner& runner, const Run& failing) {
-  const auto pair = PairFinder(runner, failing).run();
+Pair find_critical_steps(Runner& runner, const Run& failing) {
+  const Pair pair = PairFinder(runner, failing).run();
   if (!pair) return std::nullopt;
   return std::pair(failing.first_choice + pair->first, failing.first_choice + pair->second);
 }

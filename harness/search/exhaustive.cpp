@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "search/interleaving.h"
+#include "search/stand_ins.h"
 
 namespace rankle::search {
 namespace {
@@ -10,12 +11,6 @@ namespace {
 using trace::Access;
 using trace::ChoiceKind;
 using trace::OpKind;
-
-// Every move reads that the schedule and its own process go on; a move that ends either writes it.
-Touch stand_in(uint32_t number, bool writes) { return {number, kMaxObjects + number, writes, 0}; }
-Touch everything(bool writes) { return stand_in(0, writes); }
-Touch life_of(trace::ProcessId process, bool writes) { return stand_in(1 + 2 * process, writes); }
-Touch memory_of(trace::ProcessId process) { return stand_in(2 + 2 * process, true); }
 
 Touch touch_of(const Scene& scene, ObjectId object, Access access) {
   return {scene.objects[object].key, object, access == Access::kWrite, scene.objects[object].held};

@@ -37,8 +37,8 @@ const Trail* ReadsFrom::begin(Bench& bench) {
   if (knowledge.points.empty()) return nullptr;
 
   // A point that took long to find may be the first of several.
-  const bool is_recent = knowledge.done < 2 * knowledge.frontier_at + 16;
-  if (knowledge.frontier_at > kEasyUpTo && random.one_in(is_recent ? 2 : 12)) {
+  const bool is_recent = knowledge.frontier_at > kEasyUpTo && knowledge.done < 2 * knowledge.frontier_at + 16;
+  if (knowledge.frontier != 0 && random.one_in(is_recent ? 2 : 12)) {
     return trail_numbered(knowledge, knowledge.frontier);
   }
 

@@ -75,6 +75,22 @@ TEST(Exhaust, OrdersStepsAroundSwitchPointsThatNameNoObject) {
   EXPECT_EQ(walk(machine).exhaustion.distinct, 6U);  // Each thread has a step before its point and one after.
 }
 
+TEST(Exhaust, RunsThreadsThatTheExitCutsOffOnceAndFindsTheirFailures) {
+  for (const int fatal : {1, 2}) {
+    Program program{{{}}};
+    for (int own = 1; own <= 8; ++own) {
+      program.bodies[0].push_back({Do::kSpawn, own});
+      program.bodies.push_back({{Do::kAdd, own, 1}, {Do::kAdd, own, 1}, {Do::kFailIf, own == 5 ? fatal : 2}});
+    }
+    program.bodies[0].push_back({Do::kExit});
+    Machine machine(program);
+    const auto result = explorer::exhaust(machine, std::nullopt,
+                                          [](const explorer::Run& run) { return run.ending == world::Ending::kPass; });
+    EXPECT_EQ(result.complete, fatal == 2);
+    EXPECT_EQ(machine.runs(), 2U);
+  }
+}
+
 TEST(Exhaust, IsCompleteOnlyIfNothingIsLeft) {
   for (const uint64_t allowed : {1, 5, 7}) {
     Machine machine(threads({kSection, kSection, kSection}));

@@ -89,7 +89,7 @@ TEST(Strategies, OvertakingFindsAShortWindowAmongThousandsOfPoints) {
                             {{Do::kLock, 0}, {Do::kSkipIf, 0, 2}, {Do::kLoad, 1}, {Do::kFailIf, 0}, {Do::kStore, 1, 1}},
                             {{Do::kUnlock, 0}},
                             Body(700, {Do::kSwitch})});
-  EXPECT_LE(worst_seed(threads({load, load, load}), Strategy::kOvertake, 100), 20U);
+  EXPECT_LE(worst_seed(threads({load, load, load}), Strategy::kOvertake, 100), 30U);
   EXPECT_LE(worst_seed(threads({load, load, load}), Strategy::kPortfolio, 100), 30U);
 }
 

@@ -47,6 +47,12 @@ class Machine::State {
  public:
   State(Program program, search::Strategy strategy, uint64_t seed, std::shared_ptr<search::Knowledge> shared)
       : knowledge(std::move(shared)), program_(std::move(program)) {
+    for (const Body& each : program_.bodies) {
+      for (const Instruction& instruction : each) {
+        const bool exits = instruction.what == Do::kExit || instruction.what == Do::kMayDie;
+        may_cut_off_ |= exits && program_.bodies.size() > program_.ranks;
+      }
+    }
     world.settings.seed = seed;
     world.settings.ranks = program_.ranks;
     world.settings.max_steps = 10'000'000;
@@ -66,6 +72,7 @@ class Machine::State {
       return std::pair(a.actor, a.ordinal) < std::pair(b.actor, b.ordinal);
     });
     variables_ = {};
+    exits_ = 0;
     threads_.clear();
     steps.clear();
     forks.clear();
@@ -88,6 +95,8 @@ class Machine::State {
 
   uint64_t outcome() const {
     uint64_t hash = mix(1, static_cast<uint64_t>(world.state.outcome.ending));
+    // How far the exit that ends a passing run lets the others get is no part of its outcome.
+    if (may_cut_off_ && world.state.outcome.ending == Ending::kPass) return hash + exits_;
     for (const int value : variables_) hash = mix(hash, value);
     for (ActorId id = 0; id < threads_.size(); ++id) hash += mix(world.scene.actors[id].lineage, threads_[id].history);
     return hash;
@@ -261,6 +270,7 @@ class Machine::State {
         see(-me().next);
         [[fallthrough]];
       case Do::kExit:
+        exits_ += mix(world.scene.actors[world.current()].lineage, me().history);
         return world.finish_process(world.me().process, 0);
       case Do::kQuiet:
         world.me().quiet = 1;
@@ -274,6 +284,8 @@ class Machine::State {
   std::shared_ptr<world::Checkpoint> checkpoint_ = zeroed<world::Checkpoint>();
   std::array<int, 16> variables_{};
   std::vector<Thread> threads_;
+  bool may_cut_off_ = false;   // A process has several threads, and one of them may end it.
+  uint64_t exits_ = 0;         // A hash of what the threads that ended processes saw.
   uint32_t alternatives_ = 0;  // Of the last value choice.
 };
 
