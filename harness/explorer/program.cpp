@@ -146,8 +146,10 @@ Program prepare_program(const trace::Command& command, const trace::RunOptions& 
   program.preload = preload_for(options);
   environment["LD_PRELOAD"] = join_paths(join_paths(sanitizers, program.preload), others);
   environment["GLIBC_TUNABLES"] = join_paths(environment["GLIBC_TUNABLES"], std::string(world::kTunables));
-  if (options.gpus > 0)
+  if (options.gpus > 0) {
     environment["LD_LIBRARY_PATH"] = join_paths(library_folder() + "/gpu", environment["LD_LIBRARY_PATH"]);
+    environment["TRITON_LIBCUDA_PATH"] = library_folder() + "/gpu";  // Or Triton asks ldconfig for the real driver.
+  }
 
   environment["WORLD_SIZE"] = environment["LOCAL_WORLD_SIZE"] = std::to_string(options.ranks);
   environment["MASTER_ADDR"] = "127.0.0.1";

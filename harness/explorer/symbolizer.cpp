@@ -4,8 +4,10 @@
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <optional>
 
 namespace rankle::explorer {
 namespace {
@@ -108,11 +110,12 @@ class Symbolizer::Module {
   }
 
   std::string symbol_at(uint64_t address) {
-    GElf_Off offset = 0;
-    GElf_Sym symbol{};
-    if (module_ == nullptr) return "";
-    const char* name = dwfl_module_addrinfo(module_, address, &offset, &symbol, nullptr, nullptr, nullptr);
-    return name != nullptr && offset < symbol.st_size ? short_name(name) : "";
+    if (!symbols_) symbols_ = sorted_symbols();
+    const auto after = std::partition_point(symbols_->begin(), symbols_->end(),
+                                            [&](const Symbol& symbol) { return symbol.start <= address; });
+    if (after == symbols_->begin()) return "";
+    const Symbol& symbol = *std::prev(after);
+    return address - symbol.start < symbol.size ? short_name(symbol.name) : "";
   }
 
   const std::vector<Frame>& frames_at(uint64_t address) {
@@ -123,6 +126,30 @@ class Symbolizer::Module {
 
  private:
   static constexpr Dwfl_Callbacks kCallbacks{.find_debuginfo = find_local_debuginfo};
+
+  struct Symbol {
+    uint64_t start, size;
+    int binding;  // Among aliases, a global name wins over a weak one, and that over a local one.
+    const char* name;
+  };
+
+  // libdw's own lookup reads the whole table for each address, which takes minutes for a report on PyTorch.
+  std::vector<Symbol> sorted_symbols() {
+    std::vector<Symbol> symbols;
+    for (int index = module_ == nullptr ? 0 : dwfl_module_getsymtab(module_) - 1; index > 0; --index) {
+      GElf_Sym entry{};
+      GElf_Addr start = 0;
+      const char* name = dwfl_module_getsym_info(module_, index, &entry, &start, nullptr, nullptr, nullptr);
+      if (name == nullptr || entry.st_size == 0 || entry.st_shndx == SHN_UNDEF) continue;
+      if (GELF_ST_TYPE(entry.st_info) == STT_TLS) continue;
+      const int binding = GELF_ST_BIND(entry.st_info);
+      symbols.push_back({start, entry.st_size, binding == STB_LOCAL ? 0 : binding == STB_WEAK ? 1 : 2, name});
+    }
+    std::stable_sort(symbols.begin(), symbols.end(), [](const Symbol& a, const Symbol& b) {
+      return std::pair(a.start, a.binding) < std::pair(b.start, b.binding);
+    });
+    return symbols;
+  }
 
   Dwarf_Die* unit_at(uint64_t address, Dwarf_Addr& bias) {
     if (module_ == nullptr) return nullptr;
@@ -168,6 +195,7 @@ class Symbolizer::Module {
   std::string path_;
   std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_;
   Dwfl_Module* module_ = nullptr;
+  std::optional<std::vector<Symbol>> symbols_;
   std::map<uint64_t, std::vector<Frame>> frames_;
 };
 
