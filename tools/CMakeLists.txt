@@ -6,10 +6,13 @@ add_executable(rankle ${sources})
 target_compile_definitions(rankle PRIVATE RANKLE_VERSION="${PROJECT_VERSION}")
 # The command line is not hot, and its library is slow to compile.
 target_compile_options(rankle PRIVATE -O0 -g0)
-target_link_libraries(rankle PRIVATE rankle_explorer rankle_reports CLI11::CLI11 tomlplusplus::tomlplusplus)
-if(TARGET rankle_watch_analysis)
-  target_link_libraries(rankle PRIVATE rankle_watch_analysis)
-endif()
+target_link_libraries(rankle PRIVATE rankle_explorer rankle_reports rankle_watch_analysis
+    CLI11::CLI11 tomlplusplus::tomlplusplus)
+foreach(library rankle_gpu_libraries rankle_watch)
+  if(TARGET ${library})
+    add_dependencies(rankle ${library})
+  endif()
+endforeach()
 
 if(RANKLE_TESTS AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/benchmarks/CMakeLists.txt)
   add_subdirectory(benchmarks)

@@ -21,6 +21,7 @@ using world::Report;
 constexpr trace::Nanos kFirstNudge = 4 * kMillisecond;
 constexpr trace::Nanos kLongestPause = 100 * kMillisecond;
 constexpr uint32_t kTriesInPlace = 4;
+constexpr uint64_t kSchedulesThatPayOff = 16;
 
 template <size_t kSize>
 void copy_text(char (&to)[kSize], const std::string& from) {
@@ -213,8 +214,8 @@ void Worker::run_from_checkpoint() {
   stays_ = station().report == Report::kOverStays;
   if (stays_ || broken_) return;
   // Setting up costs several forks' time, so it is given up for a program whose schedules keep reaching the kernel.
-  if (station().try_in_place && world().order.index - std::exchange(station().in_place_since, 0) < 64)
-    ++failures_in_place_;
+  const bool paid_off = world().order.index - station().in_place_since >= kSchedulesThatPayOff;
+  if (station().try_in_place) failures_in_place_ = paid_off ? 0 : failures_in_place_ + 1;
   kill_schedule();
 }
 

@@ -13,10 +13,10 @@ Function* find_next(Function*& cache, const char* name) {
 
 }  // namespace rankle::runtime
 
-#define RANKLE_REAL(name)                              \
-  [] {                                                 \
-    static decltype(&(name)) cache;                    \
-    return ::rankle::runtime::find_next(cache, #name); \
+#define RANKLE_REAL(name)                                           \
+  [] {                                                              \
+    [[gnu::section("rankle_real")]] static decltype(&(name)) cache; \
+    return ::rankle::runtime::find_next(cache, #name);              \
   }()
 
 #define RANKLE_ENTRY extern "C" __attribute__((visibility("default")))

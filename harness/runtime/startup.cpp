@@ -2,6 +2,7 @@
 #include <asm/hwcap2.h>
 #include <elf.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 
 #include <cstdio>
 
@@ -95,6 +96,7 @@ void note_program() {
   local.can_write_fs = (auxiliary_value(envp, AT_HWCAP2) & HWCAP2_FSGSBASE) != 0;
   threads[self] = {.tls = thread_pointer(), .clear_tid = find_tid_field()};
   if (threads[self].clear_tid != nullptr) *threads[self].clear_tid = process.pid;
+  sys(SYS_prctl, PR_SET_THP_DISABLE, 1);  // A schedule copies or restores each page that it writes.
   catch_real_signals();
   take_over_clocks(auxiliary_value(envp, AT_SYSINFO_EHDR));
   const bool trapping = start_trapping();

@@ -10,7 +10,7 @@
 
 namespace rankle::runtime {
 
-void (*before_real_syscall)();
+void (*before_real_syscall)(long number);
 
 namespace {
 

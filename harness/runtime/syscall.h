@@ -13,7 +13,7 @@ extern "C" long rankle_syscall(long a, long b, long c, long d, long e, long f, l
 
 // Set while a schedule runs in memory that will be put back without a fork. The first call that reaches the kernel
 // gives that up.
-extern void (*before_real_syscall)();
+extern void (*before_real_syscall)(long number);
 
 template <class T>
 long to_register(T value) {
@@ -26,7 +26,7 @@ long to_register(T value) {
   }
 }
 
-// For calls that leave nothing behind in the kernel, and write no memory of the program.
+// For calls that leave nothing behind in the kernel.
 template <class... Args>
 long traceless_sys(long number, Args... args) {
   const long values[6] = {to_register(args)...};
@@ -35,7 +35,7 @@ long traceless_sys(long number, Args... args) {
 
 template <class... Args>
 long sys(long number, Args... args) {
-  if (before_real_syscall != nullptr) before_real_syscall();
+  if (before_real_syscall != nullptr) before_real_syscall(number);
   return traceless_sys(number, args...);
 }
 

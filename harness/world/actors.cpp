@@ -25,7 +25,8 @@ ActorId World::add_actor(ProcessId process, ActorKind kind) {
   }
   const ActorId id = actors.size();
   const bool is_rank = id < settings.ranks;
-  const uint64_t lineage = is_rank ? trace::mix(1, id) : trace::mix(scene.actors[current()].lineage, ++me().children);
+  const uint64_t lineage =
+      is_rank ? trace::mix(trace::hash_text("rank"), id) : trace::mix(scene.actors[current()].lineage, ++me().children);
   const ObjectId life = object(ObjectKind::kActor, kNone, lineage);
   Actor& actor = actors.push_back({.kind = kind, .process = process, .tid = state.next_pid++, .life = life});
   scene.actors.push_back({.op = {.kind = OpKind::kStart, .access = Access::kRead, .object = life}, .lineage = lineage});
@@ -57,7 +58,7 @@ ProcessId World::add_process(ProcessId parent) {
   const ProcessId id = processes.size();
   Process& process = processes.push_back({.rank = static_cast<int32_t>(id), .parent = parent, .pid = state.next_pid});
   process.group = process.session = process.pid;
-  process.random = trace::mix(trace::mix(settings.seed, id), 1);
+  process.random = trace::mix(trace::mix(trace::hash_text("random"), settings.seed), id);
   process.events = object(ObjectKind::kProcess, kNone, id);
   if (parent != kNone) {
     const Process& from = processes[parent];

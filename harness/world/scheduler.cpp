@@ -139,6 +139,9 @@ ActorId World::pick_from_script() {
 ActorId World::pick() {
   if (!state.searching) return pick_without_preempting();
   const bool stays = me().quiet > 0 && scene.can_run(current());
+  // Whether a quiet section is cut here depends on the lock, so the step has looked at it.
+  if (const Op& op = scene.actors[current()].op; me().quiet > 0 && !stays && op.blocked_by != 0)
+    touch(op.object, op.access);
   if (!state.script_done) {
     const ActorId scripted = pick_from_script();
     if (stays && scripted != current()) return current();

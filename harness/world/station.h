@@ -13,8 +13,10 @@ constexpr int kSharedFd = 1023;
 
 constexpr uintptr_t kKnowledgeAddress = 0x7ee0'0000'0000;
 
-// One malloc arena, so that a new thread maps no memory; no restartable sequences, which belong to a kernel thread.
-constexpr std::string_view kTunables = "glibc.malloc.arena_max=1:glibc.pthread.rseq=0";
+// With one malloc arena and a large cache of stacks, threads seldom map or unmap memory. Restartable sequences belong
+// to a kernel thread.
+constexpr std::string_view kTunables =
+    "glibc.malloc.arena_max=1:glibc.pthread.stack_cache_size=17179869184:glibc.pthread.rseq=0";
 
 enum class Report : uint32_t {
   kBusy,

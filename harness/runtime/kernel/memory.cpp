@@ -6,6 +6,7 @@
 #include "runtime/kernel/descriptors.h"
 #include "runtime/kernel/files.h"
 #include "runtime/real.h"
+#include "runtime/snapshot/in_place.h"
 #include "runtime/steps.h"
 #include "search/random.h"
 
@@ -18,7 +19,7 @@ long shared_size;
 
 long map(const Syscall& call) {
   if ((call.arg[3] & MAP_ANONYMOUS) == 0) step_to_read(call, call.integer(4));
-  const long result = call.run();
+  const long result = change_mappings(call);
   if (result >= 0 && (call.arg[3] & MAP_SHARED) != 0 && (call.arg[2] & PROT_WRITE) != 0) {
     hold_kernel_state();
     shared_address = result;
@@ -33,6 +34,16 @@ long unmap(const Syscall& call) {
     release_kernel_state();
   }
   return call.run();
+}
+
+long advise(const Syscall& call) {
+  // The fork that starts each schedule must keep all memory.
+  if (call.arg[2] == MADV_DONTFORK) return 0;
+  if (call.arg[2] == MADV_WIPEONFORK) return -EINVAL;
+  // A thread that exits gives back the unused part of its stack, up to a little below its stack pointer.
+  const uint64_t below_stack_pointer = call.context->uc_mcontext.gregs[REG_RSP] - (call.arg[0] + call.arg[1]);
+  const bool own_stack = below_stack_pointer >= 16384 && below_stack_pointer < 16384 + 4096 + 512;
+  return call.arg[2] == MADV_DONTNEED && own_stack ? 0 : call.run();
 }
 
 }  // namespace
@@ -52,16 +63,14 @@ Answer on_memory_call(Syscall& call) {
     case SYS_munmap:
       return unmap(call);
     case SYS_madvise:
-      // The fork that starts each schedule must keep all memory.
-      if (call.arg[2] == MADV_DONTFORK || call.arg[2] == MADV_WIPEONFORK)
-        return call.arg[2] == MADV_DONTFORK ? 0 : -EINVAL;
-      return call.run();
+      return advise(call);
     case SYS_brk:
+    case SYS_mprotect:
+      return change_mappings(call);
     case SYS_mincore:
     case SYS_mlock:
     case SYS_mlock2:
     case SYS_mlockall:
-    case SYS_mprotect:
     case SYS_mremap:
     case SYS_msync:
     case SYS_munlock:

@@ -3,6 +3,8 @@
 #include <sys/prctl.h>
 
 #include "runtime/kernel/call.h"
+#include "runtime/snapshot/in_place.h"
+#include "runtime/snapshot/shortcut.h"
 
 extern "C" {
 [[gnu::visibility("hidden")]] void __restore_rt();
@@ -18,6 +20,7 @@ void on_trap(int, siginfo_t* info, void* raw_context) {
   auto* context = static_cast<ucontext_t*>(raw_context);
   greg_t* r = context->uc_mcontext.gregs;
   Syscall call{info->si_syscall, {r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10], r[REG_R8], r[REG_R9]}, context};
+  if (runs_in_place()) add_shortcut(call);
   r[REG_RAX] = dispatch(call);
 }
 

@@ -1,17 +1,16 @@
 #include "runtime/snapshot/zygote.h"
 
+#include <sys/prctl.h>
+
+#include "runtime/hooks.h"
 #include "runtime/kernel/files.h"
 #include "runtime/kernel/trap.h"
+#include "runtime/snapshot/in_place.h"
 #include "runtime/syscall.h"
 #include "runtime/threads/carrier.h"
 
 namespace rankle::runtime {
 namespace {
-
-void tell_explorer(world::Report report) {
-  shared().station.report = report;
-  futex_wake(&shared().station.report);
-}
 
 // Returns in each child.
 void fork_on_request(uint32_t served) {
@@ -60,12 +59,16 @@ void freeze() {
   await_arrivals(world.state.live_processes - 1);
   save_file_offsets();
   const uint32_t served = shared().station.forks;
+  sys(SYS_prctl, PR_SET_PTRACER, sys(SYS_getpid));  // Where Yama is on, this lets the forks read their first pages.
   tell_explorer(world::Report::kFrozen);
   fork_on_request(served);
   await_arrivals(world.state.live_processes);
+  const bool alone = world.state.live_processes == 1 && !world.settings.kernel_threads && !sanitizers::present();
+  if (alone && shared().station.try_in_place) begin_in_place();
 }
 
 void report_schedule() {
+  end_in_place();
   auto& world = the_world();
   const bool alive = world.processes[local.process].state == world::ProcessState::kRunning;
   local.controlled = false;

@@ -13,7 +13,6 @@
 #include "runtime/syscall.h"
 
 extern "C" {
-void rankle_switch_stack(void** save, void* resume);
 void rankle_thread_entry();
 long rankle_clone_thread(long flags, void* stack, uintptr_t tls);
 [[noreturn]] void rankle_pass_baton_and_exit(uint32_t* baton);
@@ -42,11 +41,7 @@ uint32_t& baton_of(ActorId actor) {
 void switch_to(ActorId actor) {
   Thread& from = threads[local.on_processor];
   local.on_processor = actor;
-  if (local.can_write_fs) {
-    asm volatile("wrfsbase %0" : : "r"(threads[actor].tls) : "memory");
-  } else {
-    traceless_sys(SYS_arch_prctl, ARCH_SET_FS, threads[actor].tls);
-  }
+  set_thread_pointer(threads[actor].tls);
   rankle_switch_stack(&from.stack_pointer, threads[actor].stack_pointer);
 }
 
@@ -58,8 +53,33 @@ uintptr_t thread_pointer() {
   return pointer;
 }
 
+void set_thread_pointer(uintptr_t pointer) {
+  if (local.can_write_fs) {
+    asm volatile("wrfsbase %0" : : "r"(pointer) : "memory");
+  } else {
+    traceless_sys(SYS_arch_prctl, ARCH_SET_FS, pointer);
+  }
+}
+
+void* stack_to_start(void* top, void (*entry)(), const _libc_fpstate* modes) {
+  auto* frame = static_cast<SwitchFrame*>(top) - 1;
+  *frame = {.resume = entry};
+  if (modes != nullptr) {
+    frame->mxcsr = modes->mxcsr;
+    frame->x87_control = modes->cwd;
+  } else {
+    asm volatile("stmxcsr %0; fnstcw %1" : "=m"(frame->mxcsr), "=m"(frame->x87_control));
+  }
+  return frame;
+}
+
 void futex_wait(void* word, uint32_t value) { traceless_sys(SYS_futex, word, FUTEX_WAIT, value, nullptr); }
 void futex_wake(void* word) { traceless_sys(SYS_futex, word, FUTEX_WAKE, INT_MAX); }
+
+void tell_explorer(world::Report report) {
+  shared().station.report = report;
+  futex_wake(&shared().station.report);
+}
 
 void give_baton(uint32_t& baton, uint32_t value) {
   __atomic_store_n(&baton, value, __ATOMIC_RELEASE);
@@ -105,15 +125,7 @@ void prepare_thread(ActorId actor, const ucontext_t& parent, uintptr_t stack) {
     if (tid < 0) lose_control(Text("the kernel refused a new thread, with error ", -tid));
     return;
   }
-  auto* frame = reinterpret_cast<SwitchFrame*>(registers) - 1;
-  *frame = {.resume = rankle_thread_entry};
-  if (const auto* modes = parent.uc_mcontext.fpregs) {
-    frame->mxcsr = modes->mxcsr;
-    frame->x87_control = modes->cwd;
-  } else {
-    asm volatile("stmxcsr %0; fnstcw %1" : "=m"(frame->mxcsr), "=m"(frame->x87_control));
-  }
-  threads[actor].stack_pointer = frame;
+  threads[actor].stack_pointer = stack_to_start(registers, rankle_thread_entry, parent.uc_mcontext.fpregs);
 }
 
 extern "C" void rankle_thread_begins(const greg_t* registers) {

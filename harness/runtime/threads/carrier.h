@@ -12,6 +12,9 @@
 #include "runtime/api.h"
 #include "world/station.h"
 
+// Saves the stack pointer, and goes on from one that was saved before or made by `stack_to_start`.
+extern "C" void rankle_switch_stack(void** save, void* resume);
+
 namespace rankle::runtime {
 
 inline world::Shared& shared() { return *reinterpret_cast<world::Shared*>(kWorldAddress); }
@@ -64,9 +67,15 @@ void give_baton(uint32_t& baton, uint32_t value);
 // Makes `actor` start, when it is first picked, as the child of a clone() with these registers and this stack.
 void prepare_thread(ActorId actor, const ucontext_t& parent, uintptr_t stack);
 
+// A stack on which `entry` starts with the stack pointer at `top`. `modes` are its floating-point modes; null: the
+// caller's.
+void* stack_to_start(void* top, void (*entry)(), const _libc_fpstate* modes);
+
 uintptr_t thread_pointer();
+void set_thread_pointer(uintptr_t pointer);
 
 void futex_wait(void* word, uint32_t value);
 void futex_wake(void* word);
+void tell_explorer(world::Report report);
 
 }  // namespace rankle::runtime
