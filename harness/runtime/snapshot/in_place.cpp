@@ -19,6 +19,8 @@ namespace {
 // Beside the world, so that the program's own mappings land where they would after a plain fork.
 constexpr uintptr_t kStateAddress = 0x7ef0'0000'0000;
 
+constexpr uint64_t kSchedulesToWarmUp = 32;
+
 struct MappingCall {
   long number;
   long arg[4];
@@ -132,6 +134,8 @@ void await_next_order() {
     rankle_switch_stack(&self.restorer, self.program);
     if (!self.pages.find_new()) rankle_switch_stack(&abandoned, threads[local.on_processor].stack_pointer);
     if (std::has_single_bit(++self.schedules)) keep_resolved_symbols();
+    // The first schedules went deep into their stacks, to look up symbols and to take traps.
+    if (self.schedules == kSchedulesToWarmUp) self.pages.drop_fresh();
     await_next_order();
     self.pages.restore();
     self.calls_done = 0;

@@ -1,6 +1,7 @@
 #include "runtime/snapshot/pages.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
 
@@ -63,8 +64,8 @@ bool DirtyPages::add_page(uintptr_t address, const Range& range, bool at_start) 
                                  [](const Page& page, uintptr_t wanted) { return page.address < wanted; });
   if (place != pages_.end() && place->address == address) return true;
   if (pages_.full()) return false;
-  std::byte* original = originals_[pages_.size()];
-  if (at_start) {
+  std::byte* original = range.fresh ? nullptr : originals_[originals_used_++];
+  if (at_start && !range.fresh) {
     std::memcpy(original, reinterpret_cast<void*>(address), kPageSize);
   } else if (!range.fresh) {
     const iovec to{original, kPageSize};
@@ -105,14 +106,25 @@ bool DirtyPages::start() {
 bool DirtyPages::find_new() {
   if (count_faults() == faults_) return true;
   const bool found = std::all_of(ranges_.begin(), ranges_.end(), [&](const Range& range) { return scan(range, false); });
-  // Originals that are still untouched zeros would fault in `restore`, and cause another scan.
-  for (const Page& page : pages_) asm volatile("" : : "r"(*page.original));
   faults_ = count_faults();
   return found;
 }
 
 void DirtyPages::restore() const {
-  for (const Page& page : pages_) std::memcpy(reinterpret_cast<void*>(page.address), page.original, kPageSize);
+  for (const Page& page : pages_) {
+    if (page.original == nullptr) {
+      std::memset(reinterpret_cast<void*>(page.address), 0, kPageSize);
+    } else {
+      std::memcpy(reinterpret_cast<void*>(page.address), page.original, kPageSize);
+    }
+  }
+}
+
+void DirtyPages::drop_fresh() {
+  const auto drop = [](const Page& page) {
+    return page.original == nullptr && traceless_sys(SYS_madvise, page.address, kPageSize, MADV_DONTNEED) == 0;
+  };
+  pages_.resize(std::remove_if(pages_.begin(), pages_.end(), drop) - pages_.begin());
 }
 
 void DirtyPages::keep(const void* begin, size_t size) {
@@ -120,7 +132,7 @@ void DirtyPages::keep(const void* begin, size_t size) {
   for (const Page& page : pages_) {
     const uintptr_t from = std::max(first, page.address);
     const uintptr_t to = std::min(first + size, page.address + kPageSize);
-    if (from < to) std::memcpy(page.original + (from - page.address), reinterpret_cast<void*>(from), to - from);
+    if (from < to && page.original != nullptr) std::memcpy(page.original + (from - page.address), reinterpret_cast<void*>(from), to - from);
   }
 }
 

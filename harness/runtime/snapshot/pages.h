@@ -22,6 +22,8 @@ class DirtyPages {
   bool add_fresh_range(uintptr_t begin, uintptr_t end);
   bool find_new();
   void restore() const;
+  // Gives back the written pages of fresh ranges, so that those which later schedules leave alone cost nothing.
+  void drop_fresh();
   // What the range holds now is what it is restored to.
   void keep(const void* begin, size_t size);
 
@@ -35,7 +37,7 @@ class DirtyPages {
   };
   struct Page {
     uintptr_t address;
-    std::byte* original;
+    std::byte* original;  // Null in a fresh range.
   };
 
   bool read_mappings();
@@ -43,6 +45,7 @@ class DirtyPages {
   bool scan(const Range& range, bool at_start);
   bool add_page(uintptr_t address, const Range& range, bool at_start);
 
+  uint32_t originals_used_;
   long parent_;
   long faults_;
   long pagemap_;

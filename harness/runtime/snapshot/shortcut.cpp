@@ -15,7 +15,6 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::string_view kSyscall = "\x0f\x05"sv;
-constexpr size_t kJumpSize = 5;
 
 // Room for the stubs within this library's code, which is within a jump's reach of libc. Code is not put back between
 // schedules, so the first byte of a free stub is what tells that it is free.
@@ -46,22 +45,33 @@ bool is_in_libc(const char* address) {
          std::abs(address - rankle_stubs[0]) < INT32_MAX / 2;
 }
 
+// lea disp32(%register), %register, without an index.
+constexpr size_t kLeaSize = 7;
+bool is_relative_lea(const char* code) { return code[0] == '\x48' && code[1] == '\x8d' && (code[2] & 0xc7) == 0x05; }
+bool is_lea(const char* code) {
+  return is_relative_lea(code) || (code[0] == '\x48' && code[1] == '\x8d' && (code[2] & 0xc0) == 0x80 && (code[2] & 7) != 4);
+}
+
+// Where the five bytes of the jump go. They replace one whole instruction, so that other ways into the code still work;
+// they cover the syscall itself only for calls that never return.
+const char* find_start(long number, const char* syscall) {
+  const auto ends_at = [](const char* end, std::string_view code) { return std::string_view(end - code.size(), code.size()) == code; };
+  const char bytes[] = {'\xb8', static_cast<char>(number), static_cast<char>(number >> 8), 0, 0};
+  const std::string_view load_number(bytes, sizeof bytes);
+  if (ends_at(syscall, load_number)) return syscall - load_number.size();
+  if (is_lea(syscall - kLeaSize) && ends_at(syscall - kLeaSize, load_number)) return syscall - kLeaSize - load_number.size();
+  if (ends_at(syscall, "\x4c\x8b\x4c\x24\x08"sv)) return syscall - 5;  // mov 8(%rsp), %r9, in syscall()
+  if (number == SYS_exit && ends_at(syscall, "\x31\xff\x89\xd0"sv)) return syscall - 4;  // xor %edi, %edi; mov %edx, %eax
+  if (number == SYS_exit_group && ends_at(syscall + 5, "\x48\x3d\x00"sv)) return syscall;  // Then cmp $-4096, %rax
+  return nullptr;
+}
+
 }  // namespace
 
 void add_shortcut(const Syscall& call) {
   const char* const after = reinterpret_cast<const char*>(call.site());
   const char* const syscall = after - kSyscall.size();
-  const auto preceded_by = [&](std::string_view code) { return std::string_view(syscall - code.size(), code.size()) == code; };
-  const char load_number[] = {'\xb8', static_cast<char>(call.number), static_cast<char>(call.number >> 8), 0, 0};
-  // The jump replaces the instructions from `start`. It covers the syscall itself only for calls that never return.
-  const char* start = nullptr;
-  if (preceded_by({load_number, sizeof load_number})) {
-    start = syscall - sizeof load_number;
-  } else if (call.number == SYS_exit && preceded_by("\x31\xff\x89\xd0"sv)) {  // xor %edi, %edi; mov %edx, %eax
-    start = syscall - 4;
-  } else if (call.number == SYS_exit_group && std::string_view(after, 3) == "\x48\x3d\x00"sv) {  // Then cmp $-4096, %rax
-    start = syscall;
-  }
+  const char* const start = find_start(call.number, syscall);
   if (start == nullptr || !is_in_libc(start)) return;
   const auto* stub = std::find_if(rankle_stubs, rankle_stubs + kStubs, [](const char* code) {
     return *static_cast<const volatile char*>(code) == kFree;
@@ -69,12 +79,18 @@ void add_shortcut(const Syscall& call) {
   if (stub == rankle_stubs + kStubs) return;
 
   Code body(*stub);
-  body << std::string_view(start, syscall - start);
+  const char* const lea = syscall - kLeaSize;
+  if (lea > start && is_relative_lea(lea)) {
+    int32_t distance = 0;
+    std::memcpy(&distance, syscall - sizeof distance, sizeof distance);
+    body.add_relative({start, syscall - sizeof distance}, syscall + distance);
+  } else {
+    body << std::string_view(start, syscall);
+  }
   body.add_relative("\x48\x8d\x0d"sv, after);  // lea after(%rip), %rcx
   body.add_relative("\xe9"sv, reinterpret_cast<void*>(rankle_shortcut_entry));
   Code jump(start);
   jump.add_relative("\xe9"sv, *stub);
-  static_assert(sizeof load_number == kJumpSize);
   const long memory = traceless_sys(SYS_open, "/proc/self/mem", O_WRONLY);
   if (body.install(memory)) jump.install(memory);
   traceless_sys(SYS_close, memory);
