@@ -109,13 +109,15 @@ class Symbolizer::Module {
     dwfl_report_end(session_.get(), nullptr, nullptr);
   }
 
-  std::string symbol_at(uint64_t address) {
+  std::string symbol_at(uint64_t address, bool with_offset = false) {
     if (!symbols_) symbols_ = sorted_symbols();
     const auto after = std::partition_point(symbols_->begin(), symbols_->end(),
                                             [&](const Symbol& symbol) { return symbol.start <= address; });
     if (after == symbols_->begin()) return "";
     const Symbol& symbol = *std::prev(after);
-    return address - symbol.start < symbol.size ? short_name(symbol.name) : "";
+    const uint64_t offset = address - symbol.start;
+    if (offset >= symbol.size) return "";
+    return short_name(symbol.name) + (with_offset && offset > 0 ? "+" + std::to_string(offset) : "");
   }
 
   const std::vector<Frame>& frames_at(uint64_t address) {
@@ -217,7 +219,7 @@ std::vector<Frame> Symbolizer::resolve(const std::string& module, uint64_t addre
 }
 
 std::string Symbolizer::variable(const std::string& module, uint64_t address) {
-  return open(module).symbol_at(address);
+  return open(module).symbol_at(address, true);
 }
 
 std::string Symbolizer::source_line(const std::string& file, uint32_t line) {

@@ -120,7 +120,8 @@ void World::finish_process(ProcessId id, int status) {
     wake_all(parent.events);
     send_signal(process.parent, kNone, SIGCHLD);
   }
-  wake_all(state.io);  // Its descriptors and file locks are gone.
+  wake_all(process.events);  // A parent in vfork().
+  wake_all(state.io);        // Its descriptors and file locks are gone.
 
   if (id >= settings.ranks || --state.live_ranks > 0) return;
   if (state.live_processes > 0) journal.remark("Processes that outlived the program were ended, and not checked.");

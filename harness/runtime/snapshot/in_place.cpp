@@ -89,7 +89,8 @@ bool can_repeat(const Syscall& call) {
   }
   if (call.number == SYS_brk) return static_cast<uintptr_t>(call.arg[0]) > break_after(state().calls);
   const auto covers = [&](const MappingCall& made) {
-    return made.number == SYS_mmap && call.arg[0] >= made.result && call.arg[0] + call.arg[1] <= made.result + made.arg[1];
+    return made.number == SYS_mmap && call.arg[0] >= made.result &&
+           call.arg[0] + call.arg[1] <= made.result + made.arg[1];
   };
   return call.number == SYS_mprotect && call.arg[2] == (PROT_READ | PROT_WRITE) &&
          std::any_of(state().calls.begin(), state().calls.end(), covers);

@@ -14,8 +14,8 @@ bool runs_in_place();
 // At the end of a schedule. Returns only if the process cannot be put back.
 void end_in_place();
 
-// mmap, mprotect and brk, which a new thread needs. Their results stay from one schedule to the next, and the same calls
-// in the same order get the same answers without the kernel.
+// mmap, mprotect and brk, which a new thread needs. Their results stay from one schedule to the next, and the same
+// calls in the same order get the same answers without the kernel.
 long change_mappings(const Syscall& call);
 
 }  // namespace rankle::runtime

@@ -82,7 +82,8 @@ bool DirtyPages::scan(const Range& range, bool at_start) {
   for (uintptr_t address = range.begin; address < range.end;) {
     const size_t count = std::min(std::size(buffer_), (range.end - address) / kPageSize);
     const long bytes = static_cast<long>(count * sizeof(uint64_t));
-    if (traceless_sys(SYS_pread64, pagemap_, buffer_, bytes, address / kPageSize * sizeof(uint64_t)) != bytes) return false;
+    if (traceless_sys(SYS_pread64, pagemap_, buffer_, bytes, address / kPageSize * sizeof(uint64_t)) != bytes)
+      return false;
     for (const uint64_t entry : std::span(buffer_, count)) {
       const bool written = (entry & (kExclusive | kFileBacked)) == kExclusive || (entry & kSwapped) != 0;
       if (written && !add_page(address, range, at_start)) return false;
@@ -105,7 +106,8 @@ bool DirtyPages::start() {
 
 bool DirtyPages::find_new() {
   if (count_faults() == faults_) return true;
-  const bool found = std::all_of(ranges_.begin(), ranges_.end(), [&](const Range& range) { return scan(range, false); });
+  const bool found =
+      std::all_of(ranges_.begin(), ranges_.end(), [&](const Range& range) { return scan(range, false); });
   faults_ = count_faults();
   return found;
 }
@@ -132,7 +134,8 @@ void DirtyPages::keep(const void* begin, size_t size) {
   for (const Page& page : pages_) {
     const uintptr_t from = std::max(first, page.address);
     const uintptr_t to = std::min(first + size, page.address + kPageSize);
-    if (from < to && page.original != nullptr) std::memcpy(page.original + (from - page.address), reinterpret_cast<void*>(from), to - from);
+    if (from < to && page.original != nullptr)
+      std::memcpy(page.original + (from - page.address), reinterpret_cast<void*>(from), to - from);
   }
 }
 

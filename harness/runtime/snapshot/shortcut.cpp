@@ -40,28 +40,32 @@ class Code : public Text<kStubSize + 1> {
 
 bool is_in_libc(const char* address) {
   dl_find_object libc;
-  return _dl_find_object(reinterpret_cast<void*>(gnu_get_libc_version), &libc) == 0 &&
-         address >= libc.dlfo_map_start && address < libc.dlfo_map_end &&
-         std::abs(address - rankle_stubs[0]) < INT32_MAX / 2;
+  return _dl_find_object(reinterpret_cast<void*>(gnu_get_libc_version), &libc) == 0 && address >= libc.dlfo_map_start &&
+         address < libc.dlfo_map_end && std::abs(address - rankle_stubs[0]) < INT32_MAX / 2;
 }
 
 // lea disp32(%register), %register, without an index.
 constexpr size_t kLeaSize = 7;
 bool is_relative_lea(const char* code) { return code[0] == '\x48' && code[1] == '\x8d' && (code[2] & 0xc7) == 0x05; }
 bool is_lea(const char* code) {
-  return is_relative_lea(code) || (code[0] == '\x48' && code[1] == '\x8d' && (code[2] & 0xc0) == 0x80 && (code[2] & 7) != 4);
+  return is_relative_lea(code) ||
+         (code[0] == '\x48' && code[1] == '\x8d' && (code[2] & 0xc0) == 0x80 && (code[2] & 7) != 4);
 }
 
 // Where the five bytes of the jump go. They replace one whole instruction, so that other ways into the code still work;
 // they cover the syscall itself only for calls that never return.
 const char* find_start(long number, const char* syscall) {
-  const auto ends_at = [](const char* end, std::string_view code) { return std::string_view(end - code.size(), code.size()) == code; };
+  const auto ends_at = [](const char* end, std::string_view code) {
+    return std::string_view(end - code.size(), code.size()) == code;
+  };
   const char bytes[] = {'\xb8', static_cast<char>(number), static_cast<char>(number >> 8), 0, 0};
   const std::string_view load_number(bytes, sizeof bytes);
   if (ends_at(syscall, load_number)) return syscall - load_number.size();
-  if (is_lea(syscall - kLeaSize) && ends_at(syscall - kLeaSize, load_number)) return syscall - kLeaSize - load_number.size();
+  if (is_lea(syscall - kLeaSize) && ends_at(syscall - kLeaSize, load_number))
+    return syscall - kLeaSize - load_number.size();
   if (ends_at(syscall, "\x4c\x8b\x4c\x24\x08"sv)) return syscall - 5;  // mov 8(%rsp), %r9, in syscall()
-  if (number == SYS_exit && ends_at(syscall, "\x31\xff\x89\xd0"sv)) return syscall - 4;  // xor %edi, %edi; mov %edx, %eax
+  if (number == SYS_exit && ends_at(syscall, "\x31\xff\x89\xd0"sv))
+    return syscall - 4;  // xor %edi, %edi; mov %edx, %eax
   if (number == SYS_exit_group && ends_at(syscall + 5, "\x48\x3d\x00"sv)) return syscall;  // Then cmp $-4096, %rax
   return nullptr;
 }
@@ -73,9 +77,8 @@ void add_shortcut(const Syscall& call) {
   const char* const syscall = after - kSyscall.size();
   const char* const start = find_start(call.number, syscall);
   if (start == nullptr || !is_in_libc(start)) return;
-  const auto* stub = std::find_if(rankle_stubs, rankle_stubs + kStubs, [](const char* code) {
-    return *static_cast<const volatile char*>(code) == kFree;
-  });
+  const auto* stub = std::find_if(rankle_stubs, rankle_stubs + kStubs,
+                                  [](const char* code) { return *static_cast<const volatile char*>(code) == kFree; });
   if (stub == rankle_stubs + kStubs) return;
 
   Code body(*stub);
