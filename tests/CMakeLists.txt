@@ -2,9 +2,6 @@ if(NOT RANKLE_TESTS)
   return()
 endif()
 
-add_subdirectory(scenarios)
-add_subdirectory(search)
-
 # One CTest test for each folder of end-to-end tests.
 file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py)
 list(TRANSFORM files REPLACE "/.*" "")

@@ -50,7 +50,6 @@ namespace spin {
 constexpr int kNudgeSignal = SIGURG;  // Not queued, and debuggers pass it on silently.
 // The nudge, and SIGTRAP. Returns whether the signal was ours.
 bool on_signal(int signal, siginfo_t* info, ucontext_t* context);
-inline bool repeats_itself() { return false; }
 }  // namespace spin
 
 }  // namespace rankle::runtime

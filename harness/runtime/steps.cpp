@@ -6,6 +6,7 @@
 #include "runtime/kernel/trap.h"
 #include "runtime/process/lifetime.h"
 #include "runtime/snapshot/zygote.h"
+#include "runtime/spin/loops.h"
 #include "runtime/syscall.h"
 
 namespace rankle::runtime {
@@ -16,7 +17,6 @@ namespace {
 
 using world::Timer;
 
-constexpr uint32_t kLongestStreak = 2000;  // Steps in a row before an actor must let the others run.
 constexpr uint32_t kJournalledPolls = 24;  // Further rounds of a polling loop would only push its history out.
 
 [[gnu::noinline]] void journal_step(ActorId self) {
@@ -65,23 +65,13 @@ void run_others(const char* call) {
   }
 }
 
-[[gnu::noinline]] void give_way(const char* call, uint64_t site) {
-  auto& world = the_world();
-  const bool idle = world.me().streak_epoch == world.state.epoch;
-  world.me().streak_epoch = world.state.epoch;
-  const Timer timer = idle && spin::repeats_itself() ? Timer::kYield : Timer::kFairness;
-  // A loop that is known to go nowhere gives way at its very next step.
-  wait({.call = call, .deadline = world.state.now + trace::kMicrosecond, .timer = timer, .site = site});
-  if (timer == Timer::kYield) world.me().streak = kLongestStreak - 4;
-}
-
 [[gnu::always_inline]] inline bool take_turn(const Op& op, const char* call, Nanos deadline) {
   auto& world = the_world();
   if (python::before_step != nullptr && !python::before_step(&op)) {
     if (op.object != kNone) world.touch(op.object, op.access);
     return false;
   }
-  if (world.me().streak >= kLongestStreak && !op.minor) give_way(call, op.site);
+  if (world.me().streak >= spin::kLongestStreak && !op.minor) spin::give_way(call, op.site);
   for (;;) {
     if (deadline == kForever) {
       world.announce(op);

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "runtime/kernel/trap.h"
+#include "runtime/sanitizers/handshake.h"
 #include "runtime/snapshot/zygote.h"
 #include "runtime/steps.h"
 #include "runtime/syscall.h"
@@ -133,7 +134,7 @@ extern "C" void rankle_thread_begins(const greg_t* registers) {
     trap_this_kernel_thread();
     await_turn(static_cast<ActorId>(registers[REG_RAX]));
   }
-  begin_actor();
+  if (!sanitizers::in_handshake()) begin_actor();
 }
 
 }  // namespace rankle::runtime

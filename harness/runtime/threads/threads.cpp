@@ -12,6 +12,7 @@
 #include "runtime/kernel/futex.h"
 #include "runtime/process/lifetime.h"
 #include "runtime/real.h"
+#include "runtime/sanitizers/handshake.h"
 #include "runtime/steps.h"
 
 namespace rankle::runtime {
@@ -65,13 +66,14 @@ void exit_thread(const Syscall& call) {
 RANKLE_ENTRY int pthread_create(pthread_t* handle, const pthread_attr_t* attributes, void* (*routine)(void*),
                                 void* argument) noexcept {
   if (!in_control()) return RANKLE_REAL(pthread_create)(handle, attributes, routine, argument);
-  if (sanitizers::is_background_thread(routine)) mark_next_thread(ActorKind::kService, "sanitizer");
+  if (sanitizers::is_background_thread(routine)) return *handle = 0, 0;
   const bool visible = this_thread().next_kind != ActorKind::kService;
   int error = 0;
   {
     const Via via("pthread_create", kNone);
     error = RANKLE_REAL(pthread_create)(handle, attributes, routine, argument);
   }
+  if (error == 0 && sanitizers::expect_handshake(visible, RANKLE_SITE)) return 0;
   if (visible) step({.kind = OpKind::kSpawn, .site = RANKLE_SITE}, "pthread_create");
   return error;
 }
