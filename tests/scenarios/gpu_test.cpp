@@ -45,8 +45,8 @@ RANKLE_TEST(FixedAutotuner, LeavesAHealthyAllToAllAlone, "--schedules 50 --gpus 
 
 // The input is written on another stream, and only the event tells the tuner so.
 void tune_on_fresh_input(bool pass_the_event) {
-  warm_kernel_cache();
   fixtures::autotuner::request_eager_loading();
+  warm_kernel_cache();
   const auto tuner = make_autotuner(Variant::kFixed, scale_kernel());
   const auto producer = make_stream();
   const Array data(64, producer.get());
