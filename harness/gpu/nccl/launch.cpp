@@ -102,7 +102,7 @@ void Launch::run(Work& work, bool takes_turn) {
   Comm& comm = *comm_;
   const Origin& origin = work.task.origin;
   if (takes_turn) take_turn(work, comm.context->running_launch);
-  if (detailed()) platform::describe_step(origin, describe());
+  if (detailed()) platform::describe_step(origin, text("starts ", describe()));
   for (const ActorId watcher : std::exchange(process().stall_watchers, {})) platform::wake(watcher);
   platform::touch(comm.topic, strike_.error ? Access::kWrite : Access::kRead);
   if (strike_.kill && !comm.aborted) platform::die_by_fault();

@@ -118,6 +118,7 @@ ActorId spawn(std::string_view name, std::function<void()> body) {
   const int error = pthread_create(&handle, &attributes, run_actor, new std::function<void()>(std::move(body)));
   pthread_attr_destroy(&attributes);
   if (error != 0) lose_control(text("there is no room for the thread of ", name));
+  if (settings().detailed) describe_step(here(), text("starts ", name));
   // A sanitizer may have started a thread of its own first.
   while (the_world().actors[actor].kind != world::ActorKind::kStream) ++actor;
   return actor;

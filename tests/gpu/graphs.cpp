@@ -1,0 +1,123 @@
+// The rules for stream capture and graphs.
+#include "gpu_test.h"
+
+template <class Body>
+cudaGraphExec_t captured(cudaStream_t stream, Body body) {
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+  body();
+  OK(cudaStreamEndCapture(stream, &graph));
+  OK(cudaGraphInstantiateWithFlags(&executable, graph, 0));
+  OK(cudaGraphDestroy(graph));
+  return executable;
+}
+
+void order(cudaStream_t later, cudaStream_t earlier) {
+  cudaEvent_t event = new_event();
+  OK(cudaEventRecord(event, earlier));
+  OK(cudaStreamWaitEvent(later, event, 0));
+}
+
+BEHAVIOUR(capture_records_work) {
+  float *source = on_device(1), *target = on_device();
+  cudaStream_t stream = new_stream();
+  static int runs = 0;
+  cudaGraphExec_t graph = captured(stream, [&] {
+    void* scratch = nullptr;
+    OK(cudaMallocAsync(&scratch, kBytes, stream));
+    OK(cudaMemcpyAsync(scratch, source, kBytes, cudaMemcpyDefault, stream));
+    OK(cudaMemcpyAsync(target, scratch, kBytes, cudaMemcpyDefault, stream));
+    OK(cudaFreeAsync(scratch, stream));
+    OK(cudaLaunchHostFunc(stream, [](void*) { ++runs; }, nullptr));
+  });
+  CHECK(value_at(target, stream) == 0 && runs == 0);
+  OK(cudaGraphLaunch(graph, new_stream()));
+  OK(cudaGraphLaunch(graph, stream));
+  OK(cudaGraphExecDestroy(graph));
+  CHECK(value_at(target, stream) == 1 && runs == 2);
+}
+
+BEHAVIOUR(graph_branches) {
+  float* data = on_device(1);
+  cudaStream_t stream = new_stream(), side = new_stream();
+  cudaGraphExec_t graph = captured(stream, [&] {
+    order(side, stream);
+    OK(cudaMemsetAsync(data, 0, 8, stream));
+    OK(cudaMemsetAsync(data + (bad ? 1 : 2), 0, 8, side));
+    order(stream, side);
+  });
+  OK(cudaGraphLaunch(graph, stream));
+  CHECK(value_at(data + 2, stream) == 0);
+}
+
+BEHAVIOUR(capture_errors) {
+  float* data = on_device();
+  cudaStream_t stream = new_stream(cudaStreamDefault), side = new_stream();
+  cudaEvent_t event = new_event();
+  void* more = nullptr;
+  const auto ends_with = [&](cudaStreamCaptureMode mode, auto body) {
+    cudaGraph_t graph = nullptr;
+    OK(cudaStreamBeginCapture(stream, mode));
+    body();
+    return cudaStreamEndCapture(stream, &graph);
+  };
+  const auto spoils = [&](cudaError_t error, auto call) {
+    return ends_with(cudaStreamCaptureModeGlobal, [&] { CHECK(call() == error); }) == cudaErrorStreamCaptureInvalidated;
+  };
+  const auto malloc_elsewhere = [&] {
+    cudaError_t error = cudaSuccess;
+    on_threads(1, [&](int) { error = cudaMalloc(&more, 4); });
+    return error;
+  };
+  CHECK(cudaStreamBeginCapture(cudaStreamLegacy, cudaStreamCaptureModeGlobal) == cudaErrorStreamCaptureUnsupported);
+  CHECK(spoils(cudaErrorStreamCaptureUnsupported, [&] { return cudaStreamSynchronize(stream); }));
+  CHECK(spoils(cudaErrorStreamCaptureUnsupported, [&] { return cudaDeviceSynchronize(); }));
+  CHECK(spoils(cudaErrorCapturedEvent, [&] { return cudaEventRecord(event, stream), cudaEventQuery(event); }));
+  CHECK(spoils(cudaErrorStreamCaptureImplicit, [&] { return cudaMemsetAsync(data, 0, 4, cudaStreamLegacy); }));
+  CHECK(spoils(cudaErrorStreamCaptureUnsupported, malloc_elsewhere));
+  OK(ends_with(cudaStreamCaptureModeThreadLocal, [&] { OK(malloc_elsewhere()); }));
+  OK(ends_with(cudaStreamCaptureModeRelaxed, [&] { OK(cudaMalloc(&more, 4)); }));
+  const auto fork_only = [&] {
+    order(side, stream);
+    OK(cudaMemsetAsync(data, 0, 4, side));
+  };
+  CHECK(ends_with(cudaStreamCaptureModeGlobal, fork_only) == cudaErrorStreamCaptureUnjoined);
+  OK(cudaStreamSynchronize(side));
+}
+
+BEHAVIOUR(graph_from_nodes) {
+  auto* data = reinterpret_cast<unsigned*>(on_device());
+  cudaGraph_t graph = nullptr, child = nullptr;
+  cudaGraphNode_t fill = nullptr, copy = nullptr, nested = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  cudaMemsetParams parameters{.dst = data, .value = 7, .elementSize = 4, .width = 1, .height = 1};
+  size_t count = 0;
+  OK(cudaGraphCreate(&graph, 0), cudaGraphCreate(&child, 0));
+  OK(cudaGraphAddMemcpyNode1D(&copy, child, nullptr, 0, data + 1, data, 4, cudaMemcpyDefault));
+  OK(cudaGraphAddMemsetNode(&fill, graph, nullptr, 0, &parameters));
+  OK(cudaGraphAddChildGraphNode(&nested, graph, &fill, bad ? 0 : 1, child));
+  OK(cudaGraphGetNodes(graph, nullptr, &count));
+  CHECK(count == 2);
+  OK(cudaGraphInstantiateWithFlags(&executable, graph, 0));
+  OK(cudaGraphLaunch(executable, nullptr));
+  CHECK(value_at(data + 1, nullptr) == 7);
+  parameters.value = 8;
+  OK(cudaGraphExecMemsetNodeSetParams(executable, fill, &parameters));
+  OK(cudaGraphLaunch(executable, nullptr));
+  CHECK(value_at(data + 1, nullptr) == 8);
+  cudaGraphExecUpdateResultInfo info{};
+  CHECK(cudaGraphExecUpdate(executable, child, &info) == cudaErrorGraphExecUpdateFailure);
+  OK(cudaGraphExecUpdate(executable, graph, &info), cudaGraphLaunch(executable, nullptr));
+  CHECK(value_at(data + 1, nullptr) == 7);
+}
+
+BEHAVIOUR(captured_collective) {
+  Ranks().on_their_threads([&](const Rank& r) {
+    cudaGraphExec_t graph = captured(r.stream, [&] { OK(r.all_reduce()); });
+    for (int launch = 0; launch < 3; ++launch) OK(cudaGraphLaunch(graph, r.stream));
+    CHECK(r.first() == 12);
+    if (!bad) OK(cudaGraphExecDestroy(graph));
+    OK(ncclCommFinalize(r.comm));
+  });
+}
