@@ -33,11 +33,20 @@ class Clock {
   }
 
   void join(std::span<const uint32_t> other) {
-    size_t slot = 0;
-    while (slot < other.size() && other[slot] <= at(slot)) ++slot;
-    if (slot == other.size()) return;
-    uint32_t* mine = writable(other.size());
-    for (; slot < other.size(); ++slot) mine[slot] = std::max(mine[slot], other[slot]);
+    if (!is_ahead(other, entries())) return;
+    raise(writable(other.size()), other);
+  }
+
+  // With hundreds of ranks, these two loops are most of the work. They have no branches, so they are vectorised.
+  static void raise(uint32_t* mine, std::span<const uint32_t> other) {
+    for (size_t slot = 0; slot < other.size(); ++slot) mine[slot] = std::max(mine[slot], other[slot]);
+  }
+
+  static bool is_ahead(std::span<const uint32_t> other, std::span<const uint32_t> mine) {
+    if (other.size() > mine.size()) return true;
+    uint32_t ahead = 0;
+    for (size_t slot = 0; slot < other.size(); ++slot) ahead |= static_cast<uint32_t>(other[slot] > mine[slot]);
+    return ahead != 0;
   }
 
  private:

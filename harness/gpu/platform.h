@@ -78,8 +78,10 @@ void advance_clock(Nanos to);
 // A scheduling point.
 void step(trace::OpKind kind, const Origin& origin, Topic topic, Access access);
 void touch(Topic topic, Access access);
-// The step in progress was enabled by the last write of the topic.
-void follow(Topic topic);
+// Exhaustive search needs to know which step lets which go on. Others do not, so these two then do nothing.
+bool searches_exhaustively();
+void enable(Topic topic);
+void follow(Topic topic);  // The step in progress could not come before the topic's last `enable` or write.
 // Words for reports; they are kept only if settings().detailed is on.
 void label(Topic topic, std::string_view name);
 void describe_step(const Origin& origin, std::string_view detail);

@@ -16,7 +16,7 @@ constexpr Nanos kLongestLead = trace::kMillisecond;
 constexpr Nanos kShortestPause = 2 * trace::kMillisecond;
 
 Topic work_topic(const Stream& stream, uint32_t sequence) {
-  return subtopic(stream.topic, "work", sequence % (2 * kQueueDepth));
+  return subtopic(stream.topic, "work", platform::searches_exhaustively() ? sequence : 0);
 }
 
 // A destroyed stream whose work the host has waited for can pass its place in the clocks on.
@@ -244,7 +244,7 @@ WorkPtr enqueue(Stream& stream, Task task, std::span<const Edge> after) {
   work->epoch = stream.last;
   if (!stream.queue.empty()) work->previous = stream.queue.back().get();
   stream.queue.push_back(stream.tail = work);
-  platform::touch(subtopic(work->topic(), "queued"), Access::kWrite);
+  platform::enable(subtopic(work->topic(), "queued"));
   platform::note_progress();
   if (stream.idle && stream.queue.size() == 1) {
     work->gate.sleeper = stream.actor;

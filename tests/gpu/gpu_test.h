@@ -62,7 +62,8 @@ inline double seconds() {
 }
 
 inline void keep_busy_for_a_minute(cudaStream_t stream) {
-  OK(cudaLaunchHostFunc(stream, [](void*) { sleep(60); }, nullptr));
+  OK(cudaLaunchHostFunc(
+      stream, [](void*) { sleep(60); }, nullptr));
 }
 
 template <class Call>
@@ -106,8 +107,12 @@ struct Rank {
   ncclResult_t all_reduce(size_t count = kCount) const {
     return ncclAllReduce(data, data, count, ncclFloat, ncclSum, comm, stream);
   }
-  ncclResult_t send(int peer, size_t count = kCount) const { return ncclSend(data, count, ncclFloat, peer, comm, stream); }
-  ncclResult_t receive(int peer, size_t count = kCount) const { return ncclRecv(data, count, ncclFloat, peer, comm, stream); }
+  ncclResult_t send(int peer, size_t count = kCount) const {
+    return ncclSend(data, count, ncclFloat, peer, comm, stream);
+  }
+  ncclResult_t receive(int peer, size_t count = kCount) const {
+    return ncclRecv(data, count, ncclFloat, peer, comm, stream);
+  }
   float first() const { return value_at(data, stream); }
 
   int rank;
@@ -147,7 +152,8 @@ struct Ranks : std::vector<Rank> {
 
   // Runs a first collective that leaves the data alone.
   const Ranks& connect() const {
-    in_a_group([](const Rank& r) { OK(ncclAllReduce(r.data, r.data + kRoom - 1, 1, ncclFloat, ncclSum, r.comm, r.stream)); });
+    in_a_group(
+        [](const Rank& r) { OK(ncclAllReduce(r.data, r.data + kRoom - 1, 1, ncclFloat, ncclSum, r.comm, r.stream)); });
     return *this;
   }
 };

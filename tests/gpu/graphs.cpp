@@ -29,7 +29,8 @@ BEHAVIOUR(capture_records_work) {
     OK(cudaMemcpyAsync(scratch, source, kBytes, cudaMemcpyDefault, stream));
     OK(cudaMemcpyAsync(target, scratch, kBytes, cudaMemcpyDefault, stream));
     OK(cudaFreeAsync(scratch, stream));
-    OK(cudaLaunchHostFunc(stream, [](void*) { ++runs; }, nullptr));
+    OK(cudaLaunchHostFunc(
+        stream, [](void*) { ++runs; }, nullptr));
   });
   CHECK(value_at(target, stream) == 0 && runs == 0);
   OK(cudaGraphLaunch(graph, new_stream()));

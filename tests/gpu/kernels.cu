@@ -149,13 +149,15 @@ BEHAVIOUR(driver_api) {
 
 // The offsets are those of multiProcessorCount and reservedSharedMemPerBlock in each version's driver_types.h.
 BEHAVIOUR(runtime_versions) {
-  const auto check = [](const char* soname, const char* call, int expected, size_t count_at, size_t last_at, size_t size) {
+  const auto check = [](const char* soname, const char* call, int expected, size_t count_at, size_t last_at,
+                        size_t size) {
     void* runtime = dlopen(soname, RTLD_NOW);
     int version = 0;
     std::vector<int> words(300, -1);
     OK(reinterpret_cast<int (*)(int*)>(dlvsym(runtime, "cudaRuntimeGetVersion", soname))(&version));
     OK(reinterpret_cast<int (*)(void*, int)>(dlsym(runtime, call))(words.data(), 0));
-    CHECK(version / 1000 == expected && words[count_at / 4] == 8 && words[last_at / 4] == 1024 && words[size / 4] == -1);
+    CHECK(version / 1000 == expected && words[count_at / 4] == 8 && words[last_at / 4] == 1024 &&
+          words[size / 4] == -1);
   };
   check("libcudart.so.11.0", "cudaGetDeviceProperties", 11, 388, 720, 728);
   check("libcudart.so.12", "cudaGetDeviceProperties_v2", 12, 388, 720, 1032);

@@ -171,7 +171,8 @@ BEHAVIOUR(without_runtime_connect) {
 BEHAVIOUR(first_send_blocks) {
   const Ranks ranks;
   const int sender = bad ? 1 : 0;
-  ranks.connect().in_a_group([&](const Rank& r) { OK(r.rank == sender ? r.send(1 - r.rank, 1) : r.receive(1 - r.rank, 1)); });
+  ranks.connect().in_a_group(
+      [&](const Rank& r) { OK(r.rank == sender ? r.send(1 - r.rank, 1) : r.receive(1 - r.rank, 1)); });
   OK(ranks[0].send(1, 1));
   OK(ranks[1].receive(0, 1));
 }
@@ -364,14 +365,16 @@ BEHAVIOUR(train_on_processes) { train(join_processes(), !bad); }
 
 BEHAVIOUR(synchronize_after_each_step) {
   Ranks().on_their_threads([&](const Rank& r) {
-    for (int step = 0; step < 3; ++step) OK(r.all_reduce(), (bad && step == 2 ? cudaDeviceSynchronize() : cudaStreamSynchronize(r.stream)));
+    for (int step = 0; step < 3; ++step)
+      OK(r.all_reduce(), (bad && step == 2 ? cudaDeviceSynchronize() : cudaStreamSynchronize(r.stream)));
   });
 }
 
 BEHAVIOUR(relies_on_an_error_from_a_dead_peer) {
   const Rank r = join_processes();
   OK(r.all_reduce());
-  for (ncclResult_t error = ncclSuccess; error == ncclSuccess && cudaStreamQuery(r.stream) != cudaSuccess; usleep(1000)) {
+  for (ncclResult_t error = ncclSuccess; error == ncclSuccess && cudaStreamQuery(r.stream) != cudaSuccess;
+       usleep(1000)) {
     OK(ncclCommGetAsyncError(r.comm, &error));
     CHECK(!bad || error == ncclSuccess);
   }

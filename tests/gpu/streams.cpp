@@ -144,7 +144,9 @@ BEHAVIOUR(peer_copy) {
   cudaStream_t there = new_stream();
   keep_busy_for_a_minute(here);
   OK(cudaMemsetAsync(source + 1, 0, sizeof(float), here));
-  CHECK(!takes_long([&] { OK(bad ? cudaMemcpyPeerAsync(target, 1, source, 0, kBytes, there) : cudaMemcpyPeer(target, 1, source, 0, kBytes)); }));
+  CHECK(!takes_long([&] {
+    OK(bad ? cudaMemcpyPeerAsync(target, 1, source, 0, kBytes, there) : cudaMemcpyPeer(target, 1, source, 0, kBytes));
+  }));
   CHECK(value_at(target, there) == 4);
   OK(cudaStreamSynchronize(here));
 }
@@ -336,7 +338,8 @@ BEHAVIOUR(destroy_with_work_queued) {
 BEHAVIOUR(back_pressure) {
   float* data = on_device();
   const Unfinished collective;
-  for (int queued = 1; queued < (bad ? 1025 : 1024); ++queued) OK(cudaMemsetAsync(data, 0, 4, collective.ranks[0].stream));
+  for (int queued = 1; queued < (bad ? 1025 : 1024); ++queued)
+    OK(cudaMemsetAsync(data, 0, 4, collective.ranks[0].stream));
 }
 
 BEHAVIOUR(last_error) {

@@ -1,4 +1,4 @@
-"""Each rule of docs/gpu.md, on a program of a few lines."""
+"""Each rule of docs/gpu-rules.md, on a program of a few lines."""
 
 import re
 from pathlib import Path

@@ -7,12 +7,9 @@ namespace {
 
 constexpr uint64_t kCallsShownBefore = 5;
 constexpr uint64_t kCallsShownAfter = 2;
-// In a larger channel all parties share one topic. That only makes exhaustive search try orders that do not matter.
-constexpr size_t kMostSeparateParties = 8;
 
 Topic party_topic(const Part& part, std::string_view what, uint32_t party) {
-  if (part.channel->parties.size() > kMostSeparateParties) return part.channel->topic;
-  return subtopic(part.channel->topic, what, part.sequence % 64 * kMostSeparateParties + party);
+  return subtopic(subtopic(part.channel->topic, what, part.sequence), "party", party);
 }
 
 const Call& call_at(const Channel::Party& party, uint64_t sequence) {
@@ -119,13 +116,11 @@ void match(Clique& clique, Part& part, const Signature& signature, const Origin&
   if (exchange.issued == channel.parties.size()) channel.matched = part.sequence;
 }
 
-void publish(const Part& part, std::string_view what) {
-  platform::touch(party_topic(part, what, part.party), Access::kWrite);
-}
+void publish(const Part& part, std::string_view what) { platform::enable(party_topic(part, what, part.party)); }
 
 void follow_all(const Part& part, std::string_view what) {
-  const size_t parties = part.channel->parties.size();
-  for (uint32_t party = 0; party < (parties > kMostSeparateParties ? 1 : parties); ++party) {
+  if (!platform::searches_exhaustively()) return;
+  for (uint32_t party = 0; party < part.channel->parties.size(); ++party) {
     platform::follow(party_topic(part, what, party));
   }
 }

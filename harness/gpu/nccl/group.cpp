@@ -130,21 +130,17 @@ ncclResult_t complete(const Group& group) {
   return ncclSuccess;
 }
 
-// The communicators that the group keeps busy, if it would wait on behalf of one that is non-blocking.
+// The communicators that the group keeps busy, if one of them is non-blocking. NCCL then hands the whole group to a
+// thread, even if nothing in it would wait (ncclGroupEndInternal in group.cc).
 std::vector<CommPtr> background_comms(const Group& group) {
   std::vector<CommPtr> comms;
-  bool waits = strict();
-  for (const Batch& batch : group.batches) {
-    comms.push_back(batch.comm);
-    waits |= !batch.connections.empty();
-  }
+  for (const Batch& batch : group.batches) comms.push_back(batch.comm);
   for (const Setup& setup : group.setups) {
     if (setup.always_blocks) return {};
     comms.insert(comms.end(), setup.comms.begin(), setup.comms.end());
-    waits = true;
   }
   const bool all_block = std::all_of(comms.begin(), comms.end(), [](const CommPtr& comm) { return comm->blocking; });
-  return waits && !all_block ? comms : std::vector<CommPtr>();
+  return all_block ? std::vector<CommPtr>() : comms;
 }
 
 void complete_in_background(const std::shared_ptr<Group>& group, const std::vector<CommPtr>& comms) {

@@ -66,6 +66,10 @@ Range untouched_output(const Operation& operation, const Layout& layout) {
   return in_place ? Range{own, own + block} : Range{operation.output, operation.output};
 }
 
+Topic stuck_topic(const Part& part) {
+  return subtopic(part.channel->topic, "stuck", platform::searches_exhaustively() ? part.sequence : 0);
+}
+
 }  // namespace
 
 Launch::Launch(CommPtr comm, std::vector<Operation> operations)
@@ -81,7 +85,7 @@ Launch::Launch(CommPtr comm, std::vector<Operation> operations)
   if (!strike_.stuck) return;
   for (const Part& part : parts_) {
     part.exchange->stuck = true;
-    platform::touch(subtopic(part.channel->topic, "stuck", part.sequence), Access::kWrite);
+    platform::touch(stuck_topic(part), Access::kWrite);
   }
 }
 
@@ -156,8 +160,7 @@ void Launch::start(const Operation& operation, const Part& part, Work& work) con
     }
     const std::span<const uint32_t> known = work.clock.entries();
     exchange.clock.resize(std::max({exchange.clock.size(), known.size(), size_t{work.epoch.slot} + 1}));
-    std::transform(known.begin(), known.end(), exchange.clock.begin(), exchange.clock.begin(),
-                   [](uint32_t a, uint32_t b) { return std::max(a, b); });
+    Clock::raise(exchange.clock.data(), known);
     exchange.clock[work.epoch.slot] = std::max(exchange.clock[work.epoch.slot], work.epoch.sequence - 1);
   }
   work.task.origin = launch_origin;
@@ -181,8 +184,7 @@ void Launch::finish(const Operation& operation, const Part& part, Work& work) co
   const Layout layout = layout_of(signature, comm_->rank, comm_->size);
   const uint64_t block = signature.bytes();
   Exchange& exchange = *part.exchange;
-  if (!platform::settings().faults.empty())
-    platform::touch(subtopic(part.channel->topic, "stuck", part.sequence), Access::kRead);
+  if (!platform::settings().faults.empty()) platform::touch(stuck_topic(part), Access::kRead);
   if (!is_buffered(signature, comm_->rank)) {
     follow_all(part, "started");
     work.time = std::max(work.time, exchange.time);

@@ -128,6 +128,8 @@ Nanos now() { return simulation->now; }
 void advance_clock(Nanos to) { simulation->now = std::max(now(), to); }
 void step(trace::OpKind, const Origin&, Topic, Access) { give_way(); }
 void touch(Topic, Access) {}
+bool searches_exhaustively() { return false; }
+void enable(Topic) {}
 void follow(Topic) {}
 void label(Topic, std::string_view) {}
 void describe_step(const Origin&, std::string_view) {}

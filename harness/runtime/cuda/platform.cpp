@@ -67,15 +67,19 @@ void step(trace::OpKind kind, const Origin& origin, Topic topic, Access access) 
 
 void touch(Topic topic, Access access) { the_world().touch(object_of(topic), access); }
 
-void follow(Topic topic) {
-  world::World& world = the_world();
-  const trace::ObjectId object = object_of(topic);
-  if (world.state.searcher_on) world.searcher.on_follow(world.scene, object);
+bool searches_exhaustively() {
+  return the_world().state.searcher_on && the_world().order.strategy == search::Strategy::kExhaustive;
 }
 
-void label(Topic topic, std::string_view name) {
-  if (const trace::ObjectId object = object_of(topic); settings().detailed) the_world().label(object, name);
+void enable(Topic topic) {
+  if (searches_exhaustively()) touch(topic, Access::kWrite);
 }
+
+void follow(Topic topic) {
+  if (searches_exhaustively()) the_world().searcher.on_follow(the_world().scene, object_of(topic));
+}
+
+void label(Topic topic, std::string_view name) { the_world().label(object_of(topic), name); }
 
 void describe_step(const Origin& origin, std::string_view detail) {
   world::StepRecord& step = journal().last_step();
@@ -108,7 +112,7 @@ void wake(ActorId actor) { the_world().wake(actor); }
 
 ActorId spawn(std::string_view name, std::function<void()> body) {
   const runtime::Quiet quiet;
-  ActorId actor = the_world().actors.size();
+  const ActorId actor = the_world().actors.size();
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, kStreamStackBytes);
@@ -119,8 +123,6 @@ ActorId spawn(std::string_view name, std::function<void()> body) {
   pthread_attr_destroy(&attributes);
   if (error != 0) lose_control(text("there is no room for the thread of ", name));
   if (settings().detailed) describe_step(here(), text("starts ", name));
-  // A sanitizer may have started a thread of its own first.
-  while (the_world().actors[actor].kind != world::ActorKind::kStream) ++actor;
   return actor;
 }
 
