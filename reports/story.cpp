@@ -128,6 +128,13 @@ void add_section(Chapter& chapter, Section section) {
   if (section.items.empty() && section.table.empty() && section.excerpt.rows.empty() && section.verbatim.empty())
     return;
   chapter.sections.push_back(std::move(section));
+  std::vector<const trace::Stack*> seen;
+  for (Section& added : chapter.sections) {
+    for (Item& item : added.items) {
+      item.repeated = item.stack && std::find(seen.begin(), seen.end(), item.stack) != seen.end();
+      seen.push_back(item.stack);
+    }
+  }
 }
 
 void add_sections(Chapter& chapter, std::vector<Section> sections) {

@@ -14,7 +14,8 @@ namespace rankle::reports {
 struct Item {
   std::string text;
   const trace::Stack* stack = nullptr;
-  bool nested = false;  // It adds to the last item that is not.
+  bool nested = false;    // It adds to the last item that is not.
+  bool repeated = false;  // An earlier item of the chapter has the same stack.
 };
 
 struct Cell {

@@ -101,11 +101,16 @@ struct Job {
   Job& operator=(Job&&) = default;
 };
 
-// Code that is installed counts as a library's.
+// The interpreter, and what is installed for it: code that a reader passes over.
+inline bool belongs_to_python(std::string_view path) {
+  for (const std::string_view part : {"/bin/python", "/lib/python", "/libpython", "/libffi.", "-packages/"}) {
+    if (path.find(part) != std::string_view::npos) return true;
+  }
+  return path.starts_with('<');
+}
+
 inline trace::Frame python_frame(std::string_view function, std::string_view file, uint32_t line) {
-  const bool installed = file.starts_with('<') || file.find("/lib/python") != std::string_view::npos ||
-                         file.find("-packages/") != std::string_view::npos;
-  return {std::string(function), std::string(file), line, "", true, installed};
+  return {std::string(function), std::string(file), line, "", true, belongs_to_python(file)};
 }
 
 // Each adds one process to the job, or throws trace::UsageError and adds none.

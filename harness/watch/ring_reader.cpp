@@ -148,8 +148,11 @@ class NativeStacks {
                                        [&](auto& other) { return address >= other.start && address < other.end; });
       if (module == modules_.rend() || module->path >= paths_.size()) continue;
       // A return address may belong to the next line; the byte before it is in the call.
-      const trace::Stack frames = resolve(paths_.c_str() + module->path, address - 1 - module->bias);
-      stack.insert(stack.end(), frames.begin(), frames.end());
+      const char* path = paths_.c_str() + module->path;
+      for (trace::Frame& frame : resolve(path, address - 1 - module->bias)) {
+        frame.library |= belongs_to_python(path);
+        stack.push_back(std::move(frame));
+      }
     }
     return stack;
   }
