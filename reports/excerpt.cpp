@@ -40,33 +40,34 @@ class Quota {
   std::vector<const Step*> taken_;
 };
 
+// How many steps of each sort an actor's column shows.
 struct ActorQuotas {
-  Quota last{4};
-  Quota files{3};
-  Quota failed_files{2};
-  Quota shared_files{4};
-  Quota locks{2};
-  Quota gpu_calls{3};
+  Quota last;
+  Quota files;
+  Quota failed_files;
+  Quota shared_files;
+  Quota locks;
+  Quota gpu_calls;
 
-  bool takes(const Step& step, bool shared, bool in_cycle) {
-    if (step.call.empty() && step.object.empty()) return false;
+  bool takes(const Step& step, bool shared) {
+    if (step.kind == OpKind::kStart || (step.call.empty() && step.object.empty())) return false;
     bool taken = last.takes(step);
     if (step.kind == OpKind::kFile) {
       taken |= files.takes(step);
       taken |= !step.detail.empty() && failed_files.takes(step);
       taken |= shared && shared_files.takes(step);
     }
-    taken |= in_cycle && step.kind == OpKind::kLock && locks.takes(step);
+    taken |= step.kind == OpKind::kLock && locks.takes(step);
     taken |= step.kind == OpKind::kGpuCall && gpu_calls.takes(step);
     return taken;
   }
 };
 
-// The actors that the finding names come first, then those that ran last.
-std::vector<ActorId> choose_columns(const trace::Finding& finding, const std::set<ActorId>& active) {
-  std::vector<ActorId> columns;
+// The actors that the finding is about, the most important first.
+std::vector<ActorId> named_actors(const trace::Finding& finding) {
+  std::vector<ActorId> named;
   const auto add = [&](ActorId actor) {
-    if (columns.size() < kMostColumns && active.contains(actor)) add_once(columns, actor);
+    if (actor != trace::kNone && named.size() < kMostColumns) add_once(named, actor);
   };
   if (finding.critical_pair) {
     add(finding.critical_pair->first.actor);
@@ -74,8 +75,38 @@ std::vector<ActorId> choose_columns(const trace::Finding& finding, const std::se
   }
   for (const auto& evidence : finding.evidence) add(evidence.actor);
   for (const auto& wait : finding.waits) add(wait.in_cycle ? wait.actor : trace::kNone);
-  for (const auto& stall : finding.stalls) add(stall.actor);
-  for (auto step = finding.steps.rbegin(); step != finding.steps.rend(); ++step) add(step->actor);
+  for (const auto& stall : finding.stalls) {
+    add(stall.actor);
+    for (const auto& absent : stall.absent) add(absent.actor);
+  }
+  return named;
+}
+
+// Where streams and collectives are the cause, files are not, and the other actors get their last step alone.
+ActorQuotas quotas_for(const trace::Finding& finding, ActorId actor, const std::vector<ActorId>& named) {
+  using trace::FindingKind;
+  const bool about_gpus = finding.kind == FindingKind::kSyncStall || finding.kind == FindingKind::kStreamRace ||
+                          finding.kind == FindingKind::kCollectiveMismatch;
+  const bool central = named.empty() || std::find(named.begin(), named.end(), actor) != named.end();
+  const size_t files = about_gpus ? 0 : 1;
+  const size_t locks = finding.kind == FindingKind::kDeadlock || finding.kind == FindingKind::kSyncStall ? 2 : 0;
+  return {Quota(central      ? 4
+                : about_gpus ? 1
+                             : 2),
+          Quota(3 * files),
+          Quota(2 * files),
+          Quota(4 * files),
+          Quota(central ? locks : 0),
+          Quota(central ? 3 : 0)};
+}
+
+// After the named actors come those that ran last.
+std::vector<ActorId> choose_columns(const trace::Finding& finding, std::vector<ActorId> columns,
+                                    const std::set<ActorId>& active) {
+  std::erase_if(columns, [&](ActorId actor) { return !active.contains(actor); });
+  for (auto step = finding.steps.rbegin(); step != finding.steps.rend() && columns.size() < kMostColumns; ++step) {
+    add_once(columns, step->actor);
+  }
   std::sort(columns.begin(), columns.end());
   return columns;
 }
@@ -99,14 +130,15 @@ std::vector<SharedFile> shared_files(const trace::Finding& finding) {
 Excerpt excerpt_of(const trace::Finding& finding) {
   std::set<ActorId> active;
   for (const Step& step : finding.steps) active.insert(step.actor);
-  std::set<ActorId> in_cycle;
-  for (const auto& wait : finding.waits) in_cycle.insert(wait.in_cycle ? wait.actor : trace::kNone);
   std::set<std::string> shared;
   for (const SharedFile& file : shared_files(finding)) shared.insert(file.path);
 
-  Excerpt excerpt{choose_columns(finding, active)};
+  const std::vector<ActorId> named = named_actors(finding);
+  Excerpt excerpt{choose_columns(finding, named, active)};
   excerpt.actors_left_out = active.size() - excerpt.columns.size();
-  std::vector<ActorQuotas> quotas(excerpt.columns.size());
+  std::vector<ActorQuotas> quotas;
+  quotas.reserve(excerpt.columns.size());
+  for (const ActorId actor : excerpt.columns) quotas.push_back(quotas_for(finding, actor, named));
   size_t preemptions = 0;
   bool was_preempted = false;
   for (auto step = finding.steps.rbegin(); step != finding.steps.rend(); ++step) {
@@ -119,8 +151,7 @@ Excerpt excerpt_of(const trace::Finding& finding) {
       if (step->index == pair->first.index) remark = "critical: this ran first";
       if (step->index == pair->second.index) remark = "critical: this ran second";
     }
-    const bool wanted = quotas[column].takes(*step, step->kind == OpKind::kFile && shared.contains(step->object),
-                                             in_cycle.contains(step->actor));
+    const bool wanted = quotas[column].takes(*step, step->kind == OpKind::kFile && shared.contains(step->object));
     if (wanted || preempts || !remark.empty()) excerpt.rows.push_back({&*step, column, remark});
   }
   std::reverse(excerpt.rows.begin(), excerpt.rows.end());

@@ -49,6 +49,12 @@ std::string frame_text(const trace::Frame& frame) {
   return frame.module.empty() ? function : fmt::format("{} in {}", function, base_name(frame.module));
 }
 
+bool same_places(const trace::Stack& a, const trace::Stack& b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](const trace::Frame& x, const trace::Frame& y) {
+    return x.line == y.line && x.file == y.file && x.function == y.function;
+  });
+}
+
 std::string short_place(const trace::Frame& frame) {
   return frame.file.empty() ? frame_text(frame) : fmt::format("{}:{}", base_name(frame.file), frame.line);
 }

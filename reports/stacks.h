@@ -19,6 +19,9 @@ std::vector<StackLine> fold(const trace::Stack& stack);
 // The frame to name when there is room for one: the innermost of the program's own. Null for an empty stack.
 const trace::Frame* main_frame(const trace::Stack& stack);
 
+// Whether a reader would see no difference.
+bool same_places(const trace::Stack& a, const trace::Stack& b);
+
 std::string frame_text(const trace::Frame& frame);
 std::string short_place(const trace::Frame& frame);  // "loader.cpp:41"
 std::string source_of(const trace::Frame& frame);

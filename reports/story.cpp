@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "reports/reports.h"
+#include "reports/stacks.h"
 #include "reports/words.h"
 
 namespace rankle::reports {
@@ -57,7 +58,8 @@ std::string wait_text(const Finding& finding, const trace::Wait& wait, const std
   if (!wait.call.empty()) text += " in " + wait.call;
   if (!wait.object.empty()) text += " for " + wait.object;
   const std::string blockers = actor_list(finding, wait.blockers);
-  if (!blockers.empty() && !wait.object.ends_with(blockers)) text += ", which needs " + blockers;
+  const bool said = wait.object.ends_with(blockers) || wait.object.find(blockers + ",") != std::string::npos;
+  if (!said) text += ", which needs " + blockers;
   return wait.in_cycle ? text + " (in the cycle)" : text;
 }
 
@@ -131,7 +133,9 @@ void add_section(Chapter& chapter, Section section) {
   std::vector<const trace::Stack*> seen;
   for (Section& added : chapter.sections) {
     for (Item& item : added.items) {
-      item.repeated = item.stack && std::find(seen.begin(), seen.end(), item.stack) != seen.end();
+      if (!item.stack) continue;
+      item.repeated =
+          std::any_of(seen.begin(), seen.end(), [&](auto* other) { return same_places(*other, *item.stack); });
       seen.push_back(item.stack);
     }
   }

@@ -53,7 +53,8 @@ void preload_watcher(const WatchOptions& options, Time session) {
 
 class Watch {
  public:
-  Watch(const WatchOptions& options, Time session) : options_(options), session_(session), job_(options.argv) {}
+  Watch(const WatchOptions& options, Time session)
+      : options_(options), session_(session), job_(options.argv, options.end_on_stall) {}
 
   int run() {
     Time reported_up_to = 0;

@@ -42,7 +42,7 @@ void catch_signals() {
   signal(SIGCHLD, SIG_DFL);
 }
 
-// Orphans of the job become rankle's children. Returns whether there were any.
+// Returns whether there were any.
 bool kill_children() {
   std::ifstream children("/proc/thread-self/children");
   bool any = false;
@@ -61,9 +61,9 @@ void nap() {
 
 }  // namespace
 
-WatchedProcess::WatchedProcess(const std::vector<std::string>& argv) {
+WatchedProcess::WatchedProcess(const std::vector<std::string>& argv, bool may_be_ended) {
   catch_signals();
-  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  if (may_be_ended) prctl(PR_SET_CHILD_SUBREAPER, 1);
   std::vector<char*> words(argv.size() + 1);
   for (size_t i = 0; i < argv.size(); ++i) words[i] = const_cast<char*>(argv[i].c_str());
   if (const int error = posix_spawnp(&pid_, words[0], nullptr, nullptr, words.data(), environ)) {

@@ -13,8 +13,9 @@ namespace rankle::tools {
 
 class WatchedProcess {
  public:
-  // Throws trace::UsageError if the program cannot be started. It inherits the environment.
-  explicit WatchedProcess(const std::vector<std::string>& argv);
+  // Throws trace::UsageError if the program cannot be started. It inherits the environment. If it `may_be_ended`,
+  // the processes that it leaves behind become rankle's children.
+  WatchedProcess(const std::vector<std::string>& argv, bool may_be_ended);
 
   // Returns early when the process ends or a signal asks for a report.
   void wait_for(trace::Nanos time);
