@@ -5,6 +5,9 @@
 #include <unordered_map>
 #include <utility>
 
+#include "reports/stacks.h"
+#include "reports/words.h"
+
 namespace rankle::reports {
 namespace {
 
@@ -48,9 +51,11 @@ struct ActorQuotas {
   Quota shared_files;
   Quota locks;
   Quota gpu_calls;
+  Quota processes{2};
 
   bool takes(const Step& step, bool shared) {
-    if (step.kind == OpKind::kStart || (step.call.empty() && step.object.empty())) return false;
+    const bool says_nothing = step.kind == OpKind::kStart || step.kind == OpKind::kResume || step.call.empty();
+    if (says_nothing && step.object.empty() && step.detail.empty()) return false;
     bool taken = last.takes(step);
     if (step.kind == OpKind::kFile) {
       taken |= files.takes(step);
@@ -59,6 +64,7 @@ struct ActorQuotas {
     }
     taken |= step.kind == OpKind::kLock && locks.takes(step);
     taken |= step.kind == OpKind::kGpuCall && gpu_calls.takes(step);
+    taken |= step.kind == OpKind::kProcess && processes.takes(step);
     return taken;
   }
 };
@@ -87,7 +93,8 @@ ActorQuotas quotas_for(const trace::Finding& finding, ActorId actor, const std::
   using trace::FindingKind;
   const bool about_gpus = finding.kind == FindingKind::kSyncStall || finding.kind == FindingKind::kStreamRace ||
                           finding.kind == FindingKind::kCollectiveMismatch;
-  const bool central = named.empty() || std::find(named.begin(), named.end(), actor) != named.end();
+  const bool central = named.empty() || finding.kind == FindingKind::kFailure ||
+                       std::find(named.begin(), named.end(), actor) != named.end();
   const size_t files = about_gpus ? 0 : 1;
   const size_t locks = finding.kind == FindingKind::kDeadlock || finding.kind == FindingKind::kSyncStall ? 2 : 0;
   return {Quota(central      ? 4
@@ -111,7 +118,52 @@ std::vector<ActorId> choose_columns(const trace::Finding& finding, std::vector<A
   return columns;
 }
 
+// The detail of a call that failed is the name of its errno.
+bool failed(const Step& step) {
+  return step.detail.size() > 1 && step.detail[0] == 'E' && step.detail[1] >= 'A' && step.detail[1] <= 'Z';
+}
+
+// One line of the program often opens, reads and maps a file: the first step stands for all.
+bool continues(const trace::Finding& finding, const Step& step) {
+  if (step.kind != OpKind::kFile || failed(step) || &step == finding.steps.data()) return false;
+  const Step& before = *(&step - 1);
+  const trace::Frame* here = main_frame(stack_of(finding, step.stack));
+  const trace::Frame* there = main_frame(stack_of(finding, before.stack));
+  return before.actor == step.actor && before.object == step.object && here && there && here->line > 0 &&
+         here->line == there->line && here->file == there->file;
+}
+
+// For an actor's last step.
+std::string_view last_remark(const trace::Finding& finding, const Step& step) {
+  const auto is_it = [&](const auto& other) { return other.actor == step.actor && other.call == step.call; };
+  if (std::any_of(finding.stalls.begin(), finding.stalls.end(), is_it)) return "the needless wait";
+  return step.kind == OpKind::kGpuWork && std::any_of(finding.waits.begin(), finding.waits.end(), is_it)
+             ? "does not finish"
+             : "";
+}
+
+bool names_path(std::string_view text, const std::string& path) {
+  const size_t at = path.empty() ? std::string_view::npos : text.rfind(path);
+  return at != std::string_view::npos &&
+         text.substr(at + path.size(), 1).find_first_not_of(":,'\") ") == std::string_view::npos;
+}
+
 }  // namespace
+
+FileTrouble file_trouble(const trace::Finding& finding) {
+  const auto& steps = finding.steps;
+  const auto last = std::find_if(steps.rbegin(), steps.rend(), [&](const Step& step) {
+    return step.kind == OpKind::kFile && failed(step) && names_path(finding.summary, step.object);
+  });
+  if (last == steps.rend()) return {};
+  const auto by_another = [&](const Step& step) {
+    return step.kind == OpKind::kFile && step.actor != last->actor && !failed(step) && step.object == last->object;
+  };
+  if (const auto next = std::find_if(last.base(), steps.end(), by_another); next != steps.end())
+    return {&*last, &*next};
+  const auto before = std::find_if(last, steps.rend(), by_another);
+  return {&*last, before == steps.rend() ? nullptr : &*before};
+}
 
 std::vector<SharedFile> shared_files(const trace::Finding& finding) {
   std::vector<SharedFile> files;
@@ -139,6 +191,8 @@ Excerpt excerpt_of(const trace::Finding& finding) {
   std::vector<ActorQuotas> quotas;
   quotas.reserve(excerpt.columns.size());
   for (const ActorId actor : excerpt.columns) quotas.push_back(quotas_for(finding, actor, named));
+  const FileTrouble trouble = file_trouble(finding);
+  std::set<ActorId> seen;
   size_t preemptions = 0;
   bool was_preempted = false;
   for (auto step = finding.steps.rbegin(); step != finding.steps.rend(); ++step) {
@@ -147,11 +201,15 @@ Excerpt excerpt_of(const trace::Finding& finding) {
     const bool preempts = step->preempts && preemptions++ < kMostPreemptions;
     std::string remark = std::exchange(was_preempted, preempts) ? "preempted after this" : "";
     if (column == excerpt.columns.size()) continue;
+    if (!step->call.empty() && seen.insert(step->actor).second && remark.empty()) remark = last_remark(finding, *step);
+    if (&*step == trouble.failed) remark = "the error names this file";
+    if (&*step == trouble.other) remark = "the same file";
     if (const auto& pair = finding.critical_pair) {
       if (step->index == pair->first.index) remark = "critical: this ran first";
       if (step->index == pair->second.index) remark = "critical: this ran second";
     }
-    const bool wanted = quotas[column].takes(*step, step->kind == OpKind::kFile && shared.contains(step->object));
+    const bool wanted = !continues(finding, *step) &&
+                        quotas[column].takes(*step, step->kind == OpKind::kFile && shared.contains(step->object));
     if (wanted || preempts || !remark.empty()) excerpt.rows.push_back({&*step, column, remark});
   }
   std::reverse(excerpt.rows.begin(), excerpt.rows.end());

@@ -21,6 +21,14 @@ struct Excerpt {
 
 Excerpt excerpt_of(const trace::Finding& finding);
 
+// A call that failed on a file which the finding's summary names, and what another actor did with that file next or,
+// failing that, before. Either may be null.
+struct FileTrouble {
+  const trace::Step* failed = nullptr;
+  const trace::Step* other = nullptr;
+};
+FileTrouble file_trouble(const trace::Finding& finding);
+
 // Paths that more than one actor used, the most recently used first.
 struct SharedFile {
   std::string path;

@@ -18,7 +18,10 @@ constexpr std::string_view kToneClasses[] = {"good", "bad", "unsure"};
 std::string frames_html(const std::vector<StackLine>& lines, size_t first, size_t end) {
   std::string html;
   for (size_t i = first; i < end; ++i) {
-    html += fmt::format(R"(<div class="{}">{})", lines[i].folded ? "folded" : "frame", markup_line(lines[i].text));
+    const std::string_view text = lines[i].text;
+    const size_t place = lines[i].folded ? 0 : std::min(text.find(" at "), text.size());
+    html += fmt::format(R"(<div class="{}"><b>{}</b><span>{}</span>)", lines[i].folded ? "folded" : "frame",
+                        markup_line(text.substr(0, place)), markup_line(text.substr(place)));
     if (!lines[i].source.empty()) html += "<code>" + markup_line(lines[i].source) + "</code>";
     html += "</div>";
   }
@@ -56,7 +59,7 @@ std::string figure_html(std::string_view kind, std::string_view data) {
   return fmt::format(R"(<div class="{}"><script type="application/json">{}</script></div>)", kind, data);
 }
 
-std::string section_html(const Chapter& chapter, const Section& section, std::set<trace::StackId>& stacks) {
+std::string section_html(const Chapter& chapter, const Section& section, PageStacks& stacks) {
   const bool steps = section.topic == Topic::kSteps;
   std::string html = fmt::format("<section><h3>{}</h3>", steps ? "Timeline" : markup_line(section.heading));
   if (steps)
@@ -75,7 +78,7 @@ std::string chapter_html(const Chapter& chapter) {
       fmt::format(R"(<article class="{}"><header><span class="label">{}</span><h2>{}</h2><p>{}</p></header>)",
                   kToneClasses[static_cast<int>(chapter.tone)], chapter.label, markup_line(chapter.headline),
                   markup_line(chapter.byline));
-  std::set<trace::StackId> stacks;
+  PageStacks stacks(chapter.finding);
   const std::string graph = chapter.finding ? graph_data(*chapter.finding, stacks) : "";
   const auto add_topic = [&](Topic topic) {
     for (const Section& section : chapter.sections) {
@@ -85,7 +88,7 @@ std::string chapter_html(const Chapter& chapter) {
   add_topic(Topic::kCause);
   if (!graph.empty()) html += "<section><h3>The wait-for graph</h3>" + figure_html("graph", graph) + "</section>\n";
   for (const Topic topic : {Topic::kSteps, Topic::kWaits, Topic::kBackground, Topic::kReplay}) add_topic(topic);
-  for (const trace::StackId stack : stacks) {
+  for (const trace::StackId stack : stacks.ids()) {
     const std::vector<StackLine> lines = fold(stack_of(*chapter.finding, stack));
     if (lines.empty()) continue;
     html += fmt::format(R"(<template data-stack="{}">{}</template>)", stack, frames_html(lines, 0, lines.size()));

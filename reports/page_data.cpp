@@ -54,8 +54,14 @@ class WaitGraph {
                                   [](auto& a, auto& b) { return a.waited < b.waited; }));
       return;
     }
-    for (const trace::Wait& wait : finding.waits) {
-      if (!wait.blockers.empty()) visit(wait.actor);
+    // Around a cycle or a stall, only those that wait for it are drawn.
+    const bool has_core = !nodes_.empty();
+    const auto matters = [&](ActorId blocker) { return !has_core || numbers_.contains(blocker); };
+    for (size_t drawn = SIZE_MAX; drawn != nodes_.size();) {
+      drawn = nodes_.size();
+      for (const trace::Wait& wait : finding.waits) {
+        if (std::any_of(wait.blockers.begin(), wait.blockers.end(), matters)) visit(wait.actor);
+      }
     }
   }
 
@@ -98,8 +104,18 @@ class WaitGraph {
 
 }  // namespace
 
+StackId PageStacks::add(StackId stack) {
+  const auto [id, added] = by_id_.try_emplace(stack);
+  if (!added) return id->second;
+  std::string look;
+  for (const StackLine& line : fold(stack_of(*finding_, stack))) look += line.text + "\n";
+  id->second = by_look_.try_emplace(look, stack).first->second;
+  ids_.insert(id->second);
+  return id->second;
+}
+
 // A step is six numbers in one flat list, and texts are stored once: a long trace then opens quickly.
-std::string timeline_data(const Finding& finding, const Excerpt& excerpt, std::set<StackId>& stacks) {
+std::string timeline_data(const Finding& finding, const Excerpt& excerpt, PageStacks& stacks) {
   std::unordered_map<std::string, size_t> text_numbers;
   std::vector<std::string> texts;
   std::set<ActorId> active;
@@ -108,10 +124,9 @@ std::string timeline_data(const Finding& finding, const Excerpt& excerpt, std::s
     const auto [text, added] = text_numbers.try_emplace(step_text(step), texts.size());
     if (added) texts.push_back(json_string(text->first));
     active.insert(step.actor);
-    stacks.insert(step.stack);
-    steps +=
-        fmt::format("{}{},{},{},{},{:d},{}", steps.empty() ? "" : ",", step.index, step.actor, text->second, step.stack,
-                    step.preempts, static_cast<double>(step.time) - static_cast<double>(finding.steps.front().time));
+    steps += fmt::format("{}{},{},{},{},{:d},{}", steps.empty() ? "" : ",", step.index, step.actor, text->second,
+                         stacks.add(step.stack), step.preempts,
+                         static_cast<double>(step.time) - static_cast<double>(finding.steps.front().time));
   }
   std::vector<std::string> actors;
   for (const ActorId actor : active) {
@@ -125,21 +140,21 @@ std::string timeline_data(const Finding& finding, const Excerpt& excerpt, std::s
     rows.push_back(fmt::format("[{},{}]", row.step - finding.steps.data(), json_string(row.remark)));
   }
   return fmt::format(R"({{"actors":[{}],"texts":[{}],"places":{},"excerpt":[{}],"steps":[{}]}})", join(actors, ","),
-                     join(texts, ","), places_data(finding, stacks), join(rows, ","), steps);
+                     join(texts, ","), places_data(finding, stacks.ids()), join(rows, ","), steps);
 }
 
-std::string graph_data(const Finding& finding, std::set<StackId>& stacks) {
+std::string graph_data(const Finding& finding, PageStacks& stacks) {
   const WaitGraph graph(finding);
   std::vector<std::string> nodes;
   for (const Node& node : graph.nodes()) {
-    stacks.insert(node.stack);
     std::vector<std::string> edges;
     edges.reserve(node.waits_for.size());
     for (const size_t other : node.waits_for) edges.push_back(std::to_string(other));
     const trace::Frame* frame = main_frame(stack_of(finding, node.stack));
     nodes.push_back(fmt::format(R"({{"name":{},"doing":{},"place":{},"stack":{},"hot":{},"waitsFor":[{}]}})",
                                 json_string(node.name), json_string(node.doing),
-                                json_string(frame ? short_place(*frame) : ""), node.stack, node.hot, join(edges, ",")));
+                                json_string(frame ? short_place(*frame) : ""), stacks.add(node.stack), node.hot,
+                                join(edges, ",")));
   }
   return nodes.empty() ? "" : "[" + join(nodes, ",") + "]";
 }

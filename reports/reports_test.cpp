@@ -77,6 +77,17 @@ TEST(Text, KeepsAFileOperationThatPollingFollows) {
   EXPECT_LT(split_lines(text).size(), 60);
 }
 
+TEST(Text, ShowsWhoElseUsedTheFileThatTheErrorNames) {
+  trace::Result result = deadlock();
+  trace::Finding& finding = result.findings[0];
+  finding.summary = "/build/a.so: cannot open";
+  finding.steps = {{0, 1, 0, OpKind::kFile, "open", "/build/a.so", "ENOENT"},
+                   {1, 1, 0, OpKind::kFile, "mkdir", "/build", "EEXIST"},
+                   {2, 2, 0, OpKind::kFile, "rename", "/build/a.so"}};
+  EXPECT_TRUE(has(render_text(result, false),
+                  "  thread 1: open /build/a.so: ENOENT (step 0)\n  Later, thread 2: rename /build/a.so (step 2)\n"));
+}
+
 TEST(Text, RanksThatAgreeShareAColumn) {
   trace::Result result = deadlock();
   for (int rank = 0; rank < 1024; ++rank) {

@@ -68,14 +68,17 @@ std::string source_of(const trace::Frame& frame) {
 }
 
 const trace::Frame* main_frame(const trace::Stack& stack) {
-  if (stack.empty()) return nullptr;
   auto found = std::find_if(stack.begin(), stack.end(), [](auto& frame) { return is_own(frame) && frame.line > 0; });
   if (found == stack.end()) found = std::find_if(stack.begin(), stack.end(), is_own);
-  return found == stack.end() ? &stack.front() : &*found;
+  if (found == stack.end())
+    found = std::find_if(stack.begin(), stack.end(), [](auto& frame) { return frame.line > 0; });
+  return found == stack.end() ? nullptr : &*found;
 }
 
 std::vector<StackLine> fold(const trace::Stack& stack) {
   const bool any_own = std::any_of(stack.begin(), stack.end(), is_own);
+  const bool any_line = std::any_of(stack.begin(), stack.end(), [](auto& frame) { return frame.line > 0; });
+  if (!stack.empty() && !any_own && !any_line) return {summary_of(stack.begin(), stack.end())};
   std::vector<StackLine> lines;
   size_t shown = 0;
   for (auto frame = stack.begin(); frame != stack.end();) {

@@ -16,7 +16,7 @@ struct StackLine {
 
 std::vector<StackLine> fold(const trace::Stack& stack);
 
-// The frame to name when there is room for one: the innermost of the program's own. Null for an empty stack.
+// The frame to name when there is room for one: the innermost of the program's own. Null if none would help.
 const trace::Frame* main_frame(const trace::Stack& stack);
 
 // Whether a reader would see no difference.

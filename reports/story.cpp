@@ -29,22 +29,38 @@ std::string actor_list(const Finding& finding, std::vector<trace::ActorId> actor
   return join(names, ", ");
 }
 
+Item step_item(const Finding& finding, std::string_view lead, const trace::Step& step) {
+  return {fmt::format("{}{}: {} (step {})", lead, actor_name(finding, step.actor), step_text(step), step.index),
+          &stack_of(finding, step.stack)};
+}
+
 Section critical_pair_section(const Finding& finding) {
   Section section{"The order that matters"};
   if (!finding.critical_pair) return section;
-  const auto add = [&](std::string_view when, const trace::Step& step) {
+  section.items = {step_item(finding, "First, ", finding.critical_pair->first),
+                   step_item(finding, "Then, ", finding.critical_pair->second),
+                   {"With these two steps the other way round, the program passes."}};
+  return section;
+}
+
+Section file_trouble_section(const Finding& finding) {
+  Section section{"The file that the error names"};
+  const FileTrouble trouble = file_trouble(finding);
+  if (trouble.failed) section.items.push_back(step_item(finding, "", *trouble.failed));
+  if (trouble.other) {
     section.items.push_back(
-        {fmt::format("{}, {}: {} (step {})", when, actor_name(finding, step.actor), step_text(step), step.index),
-         &stack_of(finding, step.stack)});
-  };
-  add("First", finding.critical_pair->first);
-  add("Then", finding.critical_pair->second);
-  section.items.push_back({"With these two steps the other way round, the program passes."});
+        step_item(finding, trouble.other > trouble.failed ? "Later, " : "Before that, ", *trouble.other));
+  }
   return section;
 }
 
 Section evidence_section(const Finding& finding) {
   Section section{"Where"};
+  // A return from main has no place, and the summary has the status.
+  const bool only_exit = finding.kind == trace::FindingKind::kFailure && finding.evidence.size() == 1 &&
+                         finding.evidence[0].stack != trace::kNone &&
+                         !main_frame(stack_of(finding, finding.evidence[0].stack));
+  if (only_exit) return section;
   for (const trace::Evidence& evidence : finding.evidence) {
     const std::string who = evidence.actor == trace::kNone ? "" : actor_name(finding, evidence.actor) + ": ";
     section.items.push_back({who + evidence.label, &stack_of(finding, evidence.stack)});
@@ -156,6 +172,7 @@ Chapter finding_chapter(const Result& result, const Finding& finding) {
   }
   add_section(chapter, evidence_section(finding));
   add_section(chapter, critical_pair_section(finding));
+  add_section(chapter, file_trouble_section(finding));
   add_sections(chapter, stall_sections(finding));
   add_sections(chapter, rank_sections(finding));
   add_section(chapter, waits_section(finding));

@@ -133,10 +133,11 @@ std::string section_body(const Chapter& chapter, const Section& section, bool co
   for (const Item& item : section.items) {
     const size_t indent = item.nested ? 4 : 2;
     text += padding(0, indent) + clean_line(item.text) + "\n";
-    if (!item.stack || item.stack->empty()) continue;
-    text += item.repeated ? padding(0, indent + 4) +
-                                paint(short_place(*main_frame(*item.stack)) + ", as above", kFaint, color) + "\n"
-                          : stack_text(*item.stack, indent + 4, color);
+    if (const trace::Frame* frame = item.repeated ? main_frame(*item.stack) : nullptr) {
+      text += padding(0, indent + 4) + paint(short_place(*frame) + ", as above", kFaint, color) + "\n";
+    } else if (item.stack) {
+      text += stack_text(*item.stack, indent + 4, color);
+    }
   }
   const std::string verbatim = clean_output(section.verbatim);
   for (const std::string_view line : split_lines(verbatim)) text += line.empty() ? "\n" : fmt::format("  {}\n", line);

@@ -74,6 +74,8 @@ function showGraph(figure) {
   }
   const drawing = element("div", "drawing", edges, ...boxes);
   drawing.style.width = `${width}px`;
-  figure.append(element("div", "split", element("div", "wide", drawing), details.node));
+  const frame = element("div", "wide", drawing);
+  figure.append(element("div", "split", frame, details.node));
+  drawing.style.zoom = clamp((frame.clientWidth - 2) / width, 0.7, 1);
   select(0);
 }

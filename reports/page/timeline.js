@@ -46,7 +46,8 @@ class Timeline {
     const lanes = element("div", "lanes", this.heads, this.list);
     figure.append(this.toolbar(), this.overview.node, element("div", "split", lanes, this.details.node));
 
-    this.current = this.excerpt.find((step) => step.mark.startsWith("critical")) ?? this.excerpt.at(-1);
+    const marked = this.excerpt.filter((step) => step.mark);
+    this.current = marked.find((step) => step.mark.startsWith("critical")) ?? marked[0] ?? this.excerpt.at(-1);
     this.show(this.excerpt);
   }
 
@@ -111,7 +112,8 @@ class Timeline {
   row(step, position) {
     const x = (actor) => GUTTER + actor.lane * this.pitch;
     const [place, source] = this.places[step.stack] ?? ["", ""];
-    const what = element("div", "what", this.named ? "" : element("b", "", `${this.nameOf(step.actor)} `), step.text);
+    const brief = step.text.replace(/\/\S{16,}\/(?=[^\s/]+)/g, "\u2026/"); // The details have the whole path.
+    const what = element("div", "what", this.named ? "" : element("b", "", `${this.nameOf(step.actor)} `), brief);
     const mark = step.mark ? element("mark", "", step.mark) : "";
     const body = element("div", "body", what, element("div", "where", mark, place, element("code", "", source)));
     body.style.left = `${x(step.actor)}px`;

@@ -17,6 +17,7 @@ FLAGS = [
     "--disable-component-update",
     "--disable-extensions",
     "--no-first-run",
+    "--hide-scrollbars",
     "--host-resolver-rules=MAP * ~NOTFOUND",
     "--remote-debugging-pipe",
 ]
