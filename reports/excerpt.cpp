@@ -137,9 +137,8 @@ bool continues(const trace::Finding& finding, const Step& step) {
 std::string_view last_remark(const trace::Finding& finding, const Step& step) {
   const auto is_it = [&](const auto& other) { return other.actor == step.actor && other.call == step.call; };
   if (std::any_of(finding.stalls.begin(), finding.stalls.end(), is_it)) return "the needless wait";
-  return step.kind == OpKind::kGpuWork && std::any_of(finding.waits.begin(), finding.waits.end(), is_it)
-             ? "does not finish"
-             : "";
+  const bool stream = step.actor < finding.actors.size() && finding.actors[step.actor].stream;
+  return stream && std::any_of(finding.waits.begin(), finding.waits.end(), is_it) ? "does not finish" : "";
 }
 
 bool names_path(std::string_view text, const std::string& path) {

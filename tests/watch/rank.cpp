@@ -1,6 +1,5 @@
 // One rank of a job on idle_gpu.cpp. Its arguments are steps, such as `reduce 3 hold device`.
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -30,6 +29,15 @@ void follow_event() {
   cudaStreamWaitEvent(other_stream, event, 0);
 }
 
+// getrusage would count what the process held before its exec.
+long peak_memory() {
+  char status[4096] = {};
+  const int fd = open("/proc/self/status", O_RDONLY);
+  const char* peak = read(fd, status, sizeof status - 1) > 0 ? std::strstr(status, "VmHWM:") : nullptr;
+  close(fd);
+  return peak ? atol(std::strchr(peak, ':') + 1) : -1;
+}
+
 // Prints nanoseconds of this thread's time per call, and the peak memory in KiB. Real stacks are deep.
 [[gnu::noinline]] void measure(void (*call)(), long count, int depth = 30) {
   if (depth > 0) {
@@ -42,10 +50,7 @@ void follow_event() {
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
   for (long i = 0; i < count; ++i) call();
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  std::printf("%.1f %ld\n", ((end.tv_sec - start.tv_sec) * 1e9 + (end.tv_nsec - start.tv_nsec)) / count,
-              usage.ru_maxrss);
+  std::printf("%.1f %ld\n", ((end.tv_sec - start.tv_sec) * 1e9 + (end.tv_nsec - start.tv_nsec)) / count, peak_memory());
 }
 
 }  // namespace

@@ -193,7 +193,7 @@ def test_a_folder_that_vanishes_does_not_harm_the_job(rankle, launch, tmp_path):
 def test_memory_does_not_grow_with_the_number_of_calls(rankle, rank):
     outcome = rankle("watch", "--", rank, "time-reduce", "10000", "time-reduce", "1000000")
     early, late = (int(line.split()[1]) for line in outcome.stdout.splitlines())
-    assert late - early < 512
+    assert 0 < early <= late < early + 512
 
 
 def test_failures_and_wrong_usage(rankle, rank):

@@ -41,6 +41,14 @@ def long_result(steps: int) -> object:
     return {"format": 1, "verdict": "fail", "findings": [finding]}
 
 
+def cpu_seconds(browser: Browser) -> float:
+    """Of all the browser's processes."""
+    session, browser.session = browser.session, {}
+    processes = browser.send("SystemInfo.getProcessInfo")["processInfo"]
+    browser.session = session
+    return float(sum(process["cpuTime"] for process in processes))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rankle", default=str(ROOT / "build/bin/rankle"))
@@ -53,10 +61,11 @@ def main() -> None:
         subprocess.run([args.rankle, "report", folder, "-o", page], check=True)
         browser = Browser("chromium", folder / "profile")
         for _ in range(3):
+            before = cpu_seconds(browser)
             browser.open(page)
-            print(
-                f"{args.steps:,} steps, {page.stat().st_size / 1e6:.1f} MB: {browser.value(SHOW_ALL_AND_PAINT):.0f} ms"
-            )
+            seconds = browser.value(SHOW_ALL_AND_PAINT) / 1000
+            cpu = cpu_seconds(browser) - before
+            print(f"{args.steps:,} steps, {page.stat().st_size / 1e6:.1f} MB: {seconds:.2f} s, {cpu:.2f} s of CPU")
         browser.close()
 
 
