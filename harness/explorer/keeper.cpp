@@ -172,6 +172,7 @@ void kill_descendants() {
 }  // namespace
 
 Keeper::Keeper(const KeeperPlan& plan) {
+  plan.shared.world.settings.trap_by_seccomp = getenv("RANKLE_NO_DISPATCH") != nullptr;
   static const bool works = namespaces_work(plan.program);
   has_namespace_ = works;
   scratch_ = has_namespace_ ? kMountPoint : plan.plain_scratch;

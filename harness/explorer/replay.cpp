@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "explorer/debugger.h"
 #include "explorer/explain.h"
 #include "explorer/explorer.h"
 #include "explorer/sanitizer.h"
@@ -32,11 +33,7 @@ std::string describe_step(const trace::Finding& trace, size_t n) {
                      place_of(trace, step.stack));
 }
 
-}  // namespace
-
-Replayed replay_in_detail(const Session& session, Launch launch, world::Mode mode, const trace::Choices& choices) {
-  launch.detailed = true;
-  Worker worker(session, launch);
+Replayed replay_on(Worker& worker, world::Mode mode, const trace::Choices& choices) {
   Replayed replayed{.run = worker.run_once(mode, choices, 1)};
   if (replayed.run.ending == Ending::kWrongSetUp) throw trace::UsageError(replayed.run.summary);
   if (replayed.run.ending == Ending::kRunning) return replayed;
@@ -48,6 +45,25 @@ Replayed replay_in_detail(const Session& session, Launch launch, world::Mode mod
         is_race ? summarize_race(replayed.finding) : summarize(replayed.finding, worker.world(), replayed.run.summary);
   }
   return replayed;
+}
+
+Replayed replay_in_gdb(const Session& session, world::Mode mode, const trace::Schedule& schedule,
+                       const ReplayOptions& options) {
+  const uint64_t step = options.stop_at.value_or(schedule.critical_step.value_or(0));
+  Worker worker(session,
+                {.detailed = true, .kernel_threads = true, .stop_at = std::min(step, schedule.options.max_steps)});
+  GdbSession gdb(worker, options.debugger_arguments);
+  Replayed replayed = replay_on(worker, mode, schedule.choices);
+  gdb.finish();
+  return replayed;
+}
+
+}  // namespace
+
+Replayed replay_in_detail(const Session& session, Launch launch, world::Mode mode, const trace::Choices& choices) {
+  launch.detailed = true;
+  Worker worker(session, launch);
+  return replay_on(worker, mode, choices);
 }
 
 void save_schedule(const Session& session, const Run& run, const std::string& out, trace::Finding& finding) {
@@ -89,7 +105,11 @@ std::string explain_divergence(const Session& session, const Launch& launch, con
 trace::Result replay(const trace::Schedule& schedule, const ReplayOptions& options, const std::string& out) {
   const Session session(schedule.command, schedule.options, options.environment);
   const world::Mode mode = options.as_guide ? world::Mode::kGuide : world::Mode::kReplay;
-  Replayed replayed = replay_in_detail(session, {.kernel_threads = options.kernel_threads}, mode, schedule.choices);
+  const std::string recording = options.debugger == Debugger::kRr ? record_with_rr(schedule, options, out) : "";
+  Replayed replayed =
+      options.debugger == Debugger::kGdb
+          ? replay_in_gdb(session, mode, schedule, options)
+          : replay_in_detail(session, {.kernel_threads = options.kernel_threads}, mode, schedule.choices);
   const Run& run = replayed.run;
   trace::Result result{.command = schedule.command.argv,
                        .verdict = trace::Verdict::kInconclusive,
@@ -116,6 +136,7 @@ trace::Result replay(const trace::Schedule& schedule, const ReplayOptions& optio
     result.verdict = trace::Verdict::kPass;
     result.behind_fault = run.ending == Ending::kBehindFault ? 1 : 0;
   }
+  if (!recording.empty()) result.notes.push_back(recording);
   return result;
 }
 

@@ -4,6 +4,7 @@
 
 #include "runtime/kernel/call.h"
 #include "runtime/kernel/signals.h"
+#include "runtime/sanitizers/attach.h"
 #include "runtime/spin/loops.h"
 #include "runtime/steps.h"
 
@@ -93,9 +94,10 @@ Answer on_plain_call(Syscall& call) {
 
 using Family = Answer (*)(Syscall&);
 // Those that starting and ending a thread needs come first.
-constexpr Family kFamilies[] = {on_signal_call,    on_process_call,    on_plain_call,  on_memory_call,
-                                on_futex_call,     on_time_call,       on_socket_call, on_poll_call,
-                                on_file_lock_call, on_descriptor_call, on_path_call,   on_identity_call};
+constexpr Family kFamilies[] = {on_signal_call,    on_process_call,    on_plain_call,           on_memory_call,
+                                on_futex_call,     on_time_call,       on_socket_call,          on_poll_call,
+                                on_file_lock_call, on_descriptor_call, sanitizers::on_own_call, on_path_call,
+                                on_identity_call};
 
 long answer(Syscall& call) {
   for (const Family family : kFamilies) {

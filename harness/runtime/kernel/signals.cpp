@@ -66,6 +66,7 @@ void on_real_signal(int signal, siginfo_t* info, void* raw_context) {
   auto* context = static_cast<ucontext_t*>(raw_context);
   if (signal == SIGSEGV && emulate_timestamp(*info, *context)) return;
   if ((signal == spin::kNudgeSignal || signal == SIGTRAP) && spin::on_signal(signal, info, context)) return;
+  if (signal == SIGILL && make_loader_call(*context)) return;
   if (signal == SIGPIPE || signal == SIGXFSZ) return;  // The call fails too, and the descriptor's family raises it.
   if (!local.controlled) sys(SYS_exit_group, 128 + signal);
   const SignalSet deliverable = the_world().my_process().signals_handled & ~the_world().me().signals_blocked;
@@ -189,9 +190,13 @@ long signal_processes(const Syscall& call) {
 
 }  // namespace
 
-void catch_real_signals() {
+void use_fault_stack() {
   const stack_t stack{.ss_sp = fault_stack, .ss_size = sizeof fault_stack};
   sys(SYS_sigaltstack, &stack, nullptr);
+}
+
+void catch_real_signals() {
+  use_fault_stack();
   for (const int signal : {SIGBUS, SIGILL, SIGFPE, SIGPIPE, SIGXFSZ}) install_handler(signal, on_real_signal);
   // These come at real times, so they must leave nothing on the program's stack.
   for (const int signal : {SIGTRAP, spin::kNudgeSignal}) {

@@ -9,6 +9,8 @@
 namespace rankle::runtime {
 
 void catch_real_signals();
+// For each kernel thread. They can share one stack for faults, since one runs at a time.
+void use_fault_stack();
 
 // Faults and nudges arrive on a stack that all threads share, where no step may be taken. This makes `next` run as soon
 // as such a handler returns, on the thread's own stack and before the program's next instruction.

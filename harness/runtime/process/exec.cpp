@@ -9,6 +9,7 @@
 #include "runtime/kernel/clock.h"
 #include "runtime/kernel/files.h"
 #include "runtime/kernel/signals.h"
+#include "runtime/kernel/trap_filter.h"
 #include "runtime/process/elf_file.h"
 #include "runtime/process/lifetime.h"
 #include "runtime/steps.h"
@@ -117,6 +118,7 @@ void finish_other_threads() {
   world.me().name = world.journal.intern(name.substr(name.rfind('/') + 1));
   close_on_exec_descriptors();
   finish_exec();
+  escape_trap_filter();
   const Environment plain(envp, false);
   run_tool_on_new_stack(path, argv, plain.entries());
 }

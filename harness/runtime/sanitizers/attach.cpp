@@ -6,6 +6,8 @@
 
 #include <link.h>
 
+#include <cerrno>
+
 #include "runtime/hooks.h"
 #include "runtime/process/elf_file.h"
 #include "runtime/sanitizers/accesses.h"
@@ -42,6 +44,14 @@ bool is_program_memory(uintptr_t address) {
   dl_find_object found;
   return _dl_find_object(reinterpret_cast<void*>(address), &found) == 0 &&
          found.dlfo_link_map != module_of(__tsan_init);
+}
+
+Answer on_own_call(Syscall& call) {
+  if (!has_thread_sanitizer() || (call.number != SYS_open && call.number != SYS_openat)) return std::nullopt;
+  // A file in TMPDIR that saves shadow memory for constants. The sanitizer does without it.
+  const char* path = call.pointer<const char>(call.number == SYS_open ? 0 : 1);
+  const bool is_shadow = path != nullptr && std::string_view(path).find("/tsan.rodata.") != std::string_view::npos;
+  return is_shadow ? Answer(-EACCES) : std::nullopt;
 }
 
 void attach() {

@@ -94,7 +94,8 @@ ActorId actor_of(const Report& report, int thread) {
   return kNone;
 }
 
-// The stand-in GPU libraries order their own memory through the world, which the sanitizer does not see.
+// The stand-in GPU libraries order their own memory, and their streams, through the world, which the sanitizer does not
+// see.
 bool is_in_stand_in(uintptr_t address) {
   dl_find_object found;
   if (_dl_find_object(reinterpret_cast<void*>(address), &found) != 0) return false;
@@ -174,7 +175,9 @@ bool handle_report(void* raw, bool suppressed) {
     get_access(raw, &access - accesses, &access.thread, &access.address, &access.size, &access.writes, &access.atomic,
                access.trace.addresses, kDepth);
     const auto sites = access.sites();
-    if (std::any_of(sites.begin(), sites.end(), is_in_stand_in)) return true;
+    const ActorId actor = actor_of(report, access.thread);
+    const bool on_stream = actor != kNone && world.actors[actor].kind == world::ActorKind::kStream;
+    if (on_stream || std::any_of(sites.begin(), sites.end(), is_in_stand_in)) return true;
   }
   for (MemoryAccess& access : accesses) remember_sites(access);
   if (!suppressed && !world.settings.ignore_races) report_race(report, accesses[0], accesses[1]);

@@ -109,7 +109,8 @@ void note_call(const Syscall& call, long result) {
   if (call.number == SYS_read || call.number == SYS_readv) watch.offset += std::max(result, 0L);
   if (call.number == SYS_openat || call.number == SYS_lseek) watch.offset = 0;
   if (watch.last_step != world.scene.step) watch.calls = 0;
-  if (world.me().quiet == 0 && ++watch.calls > kCallsOfALoop && ++world.me().streak >= kLongestStreak) {
+  if (world.me().quiet == 0 && ++watch.calls > kCallsOfALoop &&
+      (world.me().streak += kStepsOfAPoll) >= kLongestStreak) {
     give_way(call.name(), call.site());
   }
   watch.last_step = world.scene.step;

@@ -4,6 +4,8 @@
 // after each instruction. If the registers and all memory come back to what they were, the thread goes round a cycle
 // for ever, and it does not matter how many laps it made before the nudge. It then yields at the cycle's lowest
 // address, which is the same in every run. Any other trial leaves no trace.
+//
+// A debugger needs those traps for itself. Under one, the state at one nudge is compared with that at later ones.
 #include <cstring>
 #include <utility>
 
@@ -44,6 +46,15 @@ struct Trial {
   uint32_t yields;
 };
 Trial trial;
+
+struct Sample {
+  Place place;
+  uint64_t step;
+  uint64_t memory;
+  Nanos time;
+};
+Sample samples[64];
+
 uint64_t idle_steps;  // Taken by threads of this process that only spun on.
 
 Place place_of(const ucontext_t& context) {
@@ -72,16 +83,21 @@ void set_trap_flag(ucontext_t& context) {
   r[REG_EFL] = trial.phase == Phase::kOff ? r[REG_EFL] & ~kTrapFlag : r[REG_EFL] | kTrapFlag;
 }
 
-void yield_in_cycle(ucontext_t& context) {
+// Returns whether the thread's state must still be what it was.
+bool yield_once(uint64_t site) {
   auto& world = the_world();
-  Trial mine = std::exchange(trial, {});
+  const uint64_t others = world.scene.step - idle_steps;
+  const uint64_t handlers = handlers_run();
   note_poll("");
+  yield("a spin loop", site);
+  return world.scene.step - idle_steps == others + 1 && handlers_run() == handlers;
+}
+
+void yield_in_cycle(ucontext_t& context) {
+  Trial mine = std::exchange(trial, {});
   for (bool unchanged = true; unchanged && mine.yields < mine.trust; ++mine.yields) {
     if (mine.yields > 0) ++idle_steps;
-    const uint64_t others = world.scene.step - idle_steps;
-    const uint64_t handlers = handlers_run();
-    yield("a spin loop", mine.lowest.first);
-    unchanged = world.scene.step - idle_steps == others + 1 && handlers_run() == handlers;
+    unchanged = yield_once(mine.lowest.first);
   }
   trial = mine;
   trial.left = 4 * mine.length + 16;
@@ -121,6 +137,23 @@ void advance(ucontext_t& context) {
   if (trial.phase == Phase::kAlign && place == trial.lowest) continue_on_thread_stack(yield_in_cycle);
 }
 
+void compare_with_last_nudges(const ucontext_t& context) {
+  constexpr Nanos kRealRun = 2 * trace::kMillisecond;  // A thread that sat at a breakpoint has not gone round.
+  const Place place = place_of(context);
+  Sample& sample = samples[place.second % std::size(samples)];
+  const uint64_t step = the_world().scene.step;
+  const bool seen = sample.place == place && sample.step == step;
+  if (seen && processor_time() - sample.time < kRealRun) return;
+  const uint64_t memory = seen ? memory_of(context) : 0;
+  if (seen && memory == sample.memory) {
+    continue_on_thread_stack([](ucontext_t& same) {
+      while (yield_once(same.uc_mcontext.gregs[REG_RIP])) {
+      }
+    });
+  }
+  sample = {place, step, memory, processor_time()};
+}
+
 }  // namespace
 
 bool on_signal(int signal, siginfo_t* info, ucontext_t* context) {
@@ -128,8 +161,11 @@ bool on_signal(int signal, siginfo_t* info, ucontext_t* context) {
   const bool stepping = (r[REG_EFL] & kTrapFlag) != 0;
   if (signal == kNudgeSignal) {
     if (stepping || is_runtime_code(r[REG_RIP]) || !in_control()) return true;
-    trial = {.phase = Phase::kSeek, .left = note_nudge()};
-    if (trial.left > 0 && !can_step(r[REG_RIP])) note_call_in_stall();
+    const uint32_t instructions = note_nudge();
+    if (instructions == 0) return true;
+    if (is_debugged()) return compare_with_last_nudges(*context), true;
+    trial = {.phase = Phase::kSeek, .left = instructions};
+    if (!can_step(r[REG_RIP])) note_call_in_stall();
   } else if (info->si_code != TRAP_TRACE) {
     return false;
   } else if (trial.phase != Phase::kOff) {

@@ -13,7 +13,6 @@
 namespace rankle::runtime::spin {
 namespace {
 
-using trace::kMillisecond;
 using trace::kSecond;
 
 constexpr uint32_t kDefaultSeconds = 120;
@@ -32,20 +31,18 @@ struct Stall {
 };
 Stall stall;
 
-Nanos processor_time() {
-  timespec time{};
-  traceless_sys(SYS_clock_gettime, CLOCK_PROCESS_CPUTIME_ID, &time);
-  return to_nanos(time);
+// The number in a variable of the environment, or 0. `prefix` ends in "=".
+uint32_t number_in(std::string_view prefix) {
+  uint32_t number = 0;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (text.starts_with(prefix)) std::from_chars(text.begin() + prefix.size(), text.end(), number);
+  }
+  return number;
 }
 
 Nanos limit() {
-  constexpr std::string_view kName = "RANKLE_SPIN_LIMIT=";
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    uint32_t seconds = 0;
-    if (text.starts_with(kName)) std::from_chars(text.begin() + kName.size(), text.end(), seconds);
-    if (seconds > 0) return seconds * kSecond;
-  }
+  if (const uint32_t seconds = number_in("RANKLE_SPIN_LIMIT="); seconds > 0) return seconds * kSecond;
   auto& world = the_world();
   const bool may_wait_for_others = world.my_process().threads > 1 || world.state.live_processes > 1;
   return kDefaultSeconds * kSecond / (!stall.sprawls && may_wait_for_others ? kTightLoopShare : 1);
@@ -60,6 +57,14 @@ Nanos limit() {
 
 }  // namespace
 
+Nanos processor_time() {
+  timespec time{};
+  traceless_sys(SYS_clock_gettime, CLOCK_PROCESS_CPUTIME_ID, &time);
+  return to_nanos(time);
+}
+
+bool is_debugged() { return the_world().settings.stop_at != UINT64_MAX || number_in("RUNNING_UNDER_RR=") != 0; }
+
 uint32_t note_nudge() {
   auto& world = the_world();
   const Nanos now = processor_time();
@@ -67,8 +72,6 @@ uint32_t note_nudge() {
     stall = {.step = world.scene.step, .schedule = world.order.index, .began = now};
   }
   ++stall.nudges;
-  // A debugger's own stepping is not disturbed unless the thread really runs on.
-  if (world.settings.stop_at != UINT64_MAX && now - stall.began < 100 * kMillisecond) return 0;
   if (now - stall.began > limit()) return continue_on_thread_stack(give_up), 0;
   // Longer looks find longer cycles. They come ever more seldom, so that a computation loses little.
   return std::min(kShortLook * (stall.nudges & -stall.nudges), kLongestLook);

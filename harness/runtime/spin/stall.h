@@ -2,9 +2,13 @@
 // bounded amount of processor time, and then reported with its stack.
 #pragma once
 
-#include <cstdint>
+#include "trace/op.h"
 
 namespace rankle::runtime::spin {
+
+trace::Nanos processor_time();
+// By gdb or rr, which keep single-stepping for themselves.
+bool is_debugged();
 
 // Returns for how many instructions to watch the thread now. May arrange for the schedule to end as inconclusive.
 uint32_t note_nudge();

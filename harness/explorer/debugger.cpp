@@ -1,0 +1,182 @@
+#include "explorer/debugger.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "runtime/api.h"
+#include "runtime/kernel/trap.h"
+#include "trace/files.h"
+
+namespace rankle::explorer {
+namespace {
+
+namespace fs = std::filesystem;
+using Words = std::vector<std::string>;
+
+constexpr int kNotFound = -1;
+
+// At a stop inside rankle, selects the program's innermost frame. A gdb without Python skips it.
+constexpr const char* kSelectProgramFrame = R"(python import os
+def rankle_select_frame(event):
+    frame = gdb.newest_frame()
+    if "librankle_" not in (gdb.solib_name(frame.pc()) or ""):
+        return
+    while frame is not None:
+        source = frame.find_sal().symtab
+        path = source.fullname() if source else ""
+        ours = "librankle_" in (gdb.solib_name(frame.pc()) or "")
+        if source and not ours and os.path.exists(path) and not path.startswith(("/usr/include/", "/usr/lib/")):
+            frame.select()
+            gdb.execute("frame")
+            return
+        frame = frame.older()
+gdb.events.stop.connect(rankle_select_frame)
+)";
+
+// Returns the wait status, or kNotFound. With a `log`, the output goes there in place of rankle's.
+int run_command(const Words& words, const std::string& log = "") {
+  std::vector<char*> argv;
+  for (const std::string& word : words) argv.push_back(const_cast<char*>(word.c_str()));
+  argv.push_back(nullptr);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  if (!log.empty()) {
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  }
+  pid_t pid = 0;
+  const int error = posix_spawnp(&pid, argv[0], &actions, nullptr, argv.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  int status = kNotFound;
+  while (error == 0 && waitpid(pid, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status;
+}
+
+// A folder that goes away with all that is in it.
+struct TemporaryFolder {
+  TemporaryFolder() {
+    if (mkdtemp(path.data()) == nullptr) fail_to("create " + path);
+  }
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    fs::remove_all(path, ignored);
+  }
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+
+  std::string path = "/tmp/rankle-XXXXXX";
+};
+
+}  // namespace
+
+GdbSession::GdbSession(Worker& worker, Words arguments)
+    : world_(worker.world()), step_(world_.settings.stop_at), arguments_(std::move(arguments)) {
+  if (run_command({"gdb", "--version"}, "/dev/null") != 0)
+    throw trace::UsageError("--gdb needs gdb on PATH; install it");
+  thread_ = std::thread([this] { attach_at_step(); });
+}
+
+GdbSession::~GdbSession() {
+  over_ = true;
+  if (thread_.joinable()) thread_.join();
+}
+
+void GdbSession::finish() {
+  over_ = true;
+  thread_.join();
+  if (reached_ && !attached_) {
+    throw trace::UsageError("gdb could not attach; `rankle doctor` says whether ptrace is allowed here");
+  }
+  const world::Ending ending = world_.state.outcome.ending;
+  if (!reached_ && (ending == world::Ending::kFinding || ending == world::Ending::kPass)) {
+    throw trace::UsageError(fmt::format("cannot stop at step {}: the last step is {}", step_, world_.scene.step - 1));
+  }
+}
+
+Words GdbSession::command() const {
+  const pid_t pid = world_.my_process().real_pid;
+  const uintptr_t flag = runtime::kWorldAddress +
+                         (reinterpret_cast<uintptr_t>(&world_.settings.stop_at) - reinterpret_cast<uintptr_t>(&world_));
+  Words words{"gdb", "-q"};
+  // libthread_db would look for the virtual thread ids. The program has files of its own in TMPDIR.
+  for (const std::string& setting :
+       {std::string("set libthread-db-search-path /nonexistent"), std::string("set print thread-events off"),
+        std::string("set print inferior-events off"), fmt::format("set sysroot /proc/{}/root", pid)}) {
+    words.insert(words.end(), {"-iex", setting});
+  }
+  words.insert(words.end(), {fmt::format("/proc/{}/exe", pid), "-p", std::to_string(pid)});
+  const std::string steps[] = {
+      "handle SIGSYS SIGPIPE SIGSEGV SIGILL nostop noprint pass",
+      // rankle emulates rdtsc, which faults with SI_KERNEL and starts with 0x0f. Other faults stop the program.
+      "catch signal SIGSEGV", "condition $bpnum $_siginfo.si_code != 128 || *(unsigned char *) $pc != 15",
+      "break rankle::world::World::conclude", "tbreak rankle_stopped_at_step", kSelectProgramFrame,
+      fmt::format("set var *(unsigned long long *) {} = {}", flag, runtime::kDebuggerAttached), "continue"};
+  for (const std::string& step : steps) words.insert(words.end(), {"-ex", step});
+  words.insert(words.end(), arguments_.begin(), arguments_.end());
+  return words;
+}
+
+void GdbSession::attach_at_step() {
+  const std::atomic_ref stop_at(world_.settings.stop_at);
+  while (stop_at != runtime::kAwaitingDebugger) {
+    if (over_) return;
+    usleep(2000);
+  }
+  reached_ = true;
+  fmt::print("Stopping before step {}. `continue` follows the schedule to its end.\n", step_);
+  std::fflush(stdout);
+  // Ctrl-C is for gdb now.
+  struct sigaction before {};
+  struct sigaction nothing {};
+  nothing.sa_handler = [](int) {};
+  sigaction(SIGINT, &nothing, &before);
+  run_command(command());
+  sigaction(SIGINT, &before, nullptr);
+  attached_ = stop_at.exchange(runtime::kDebuggerAttached) == runtime::kDebuggerAttached;
+}
+
+std::string record_with_rr(const trace::Schedule& schedule, const ReplayOptions& options, const std::string& out) {
+  const TemporaryFolder folder;
+  // The system-call buffer patches the same instructions that rankle traps.
+  const Words record{"rr", "record", "--no-syscall-buffer", "--output-trace-dir"};
+  const std::string log = folder.path + "/log";
+  const auto run_rr = [&](const Words& rest) {
+    Words words = record;
+    words.insert(words.end(), rest.begin(), rest.end());
+    return run_command(words, log);
+  };
+  const auto refusal = [&](std::string_view what) {
+    const std::string said = trace::read_file(log);
+    return trace::UsageError(fmt::format("{} ({}); use --gdb, and --stop-at STEP to go back in time", what,
+                                         said.substr(0, said.find('\n'))));
+  };
+  const int probe = run_rr({folder.path + "/probe", "true"});
+  if (probe == kNotFound)
+    throw trace::UsageError("--rr needs rr on PATH; or use --gdb, and --stop-at STEP to go back in time");
+  if (probe != 0) throw refusal("rr cannot record on this machine, which may lack hardware counters");
+
+  // All of rankle is recorded, since rr cannot replay memory that is shared with a process outside the recording.
+  const std::string file = folder.path + "/schedule";
+  trace::write_file(file, trace::format_schedule(schedule));
+  std::string recording;
+  for (int n = 1; recording.empty() || fs::exists(recording); ++n) recording = fs::path(out) / fmt::format("rr-{}", n);
+  Words rest{recording,           fs::read_symlink("/proc/self/exe"), "replay", file, "--kernel-threads", "--out",
+             folder.path + "/out"};
+  if (options.as_guide) rest.emplace_back("--as-guide");
+  const int status = run_rr(rest);
+  if (!WIFEXITED(status) || WEXITSTATUS(status) > 1 || !fs::exists(folder.path + "/out/result.json")) {
+    throw refusal("the schedule did not replay under rr");
+  }
+  return fmt::format(
+      "rr has recorded this schedule. `rr ps {0}` lists its processes, and `rr replay -p PID {0}` opens one.",
+      recording);
+}
+
+}  // namespace rankle::explorer
