@@ -14,14 +14,14 @@
 int balance = 100;
 std::mutex balance_mutex;
 
-void take(int amount) {
+void debit(int amount) {
   const std::lock_guard lock(balance_mutex);
   balance -= amount;
 }
 
 void withdraw(int amount) {
   const bool enough = (std::unique_lock(balance_mutex), balance >= amount);
-  if (enough && __rdtsc() != 0) take(amount);
+  if (enough && __rdtsc() != 0) debit(amount);
 }
 
 BEHAVIOUR(overdraw) {

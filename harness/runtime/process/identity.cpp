@@ -2,6 +2,7 @@
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
@@ -9,6 +10,8 @@
 #include "runtime/kernel/call.h"
 #include "runtime/real.h"
 #include "runtime/steps.h"
+
+extern "C" long __sysconf(int name);
 
 namespace rankle::runtime {
 namespace {
@@ -124,6 +127,14 @@ Answer on_identity_call(Syscall& call) {
 
 RANKLE_ENTRY int get_nprocs() noexcept {
   return in_control() ? static_cast<int>(the_world().settings.cpus) : RANKLE_REAL(get_nprocs)();
+}
+
+RANKLE_ENTRY int get_nprocs_conf() noexcept { return in_control() ? get_nprocs() : RANKLE_REAL(get_nprocs_conf)(); }
+
+// Allocators ask before they can allocate, which dlsym might, so glibc's other name for this function is used.
+RANKLE_ENTRY long sysconf(int name) noexcept {
+  const bool counts_processors = name == _SC_NPROCESSORS_ONLN || name == _SC_NPROCESSORS_CONF;
+  return counts_processors && in_control() ? get_nprocs() : __sysconf(name);
 }
 
 }  // namespace rankle::runtime
