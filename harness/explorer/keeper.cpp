@@ -67,6 +67,7 @@ bool namespaces_work(const Program& program) {
   Environment environment = plan.program.environment;
   environment["RANK"] = environment["LOCAL_RANK"] = std::to_string(rank);
   environment["TMPDIR"] = environment["XDG_CACHE_HOME"] = plan.shared.world.settings.scratch;
+  environment["TRITON_HOME"] = environment["TMPDIR"];  // Its cache ignores XDG_CACHE_HOME.
   environment["PWD"] = plan.program.command.directory;
   std::vector<std::string> entries;
   for (const auto& [name, value] : environment) entries.push_back(fmt::format("{}={}", name, value));
