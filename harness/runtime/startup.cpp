@@ -124,7 +124,7 @@ void note_program() {
 
 int controlled_main(int argc, char** argv, char** envp) {
   // What was printed before a hang or a crash belongs in the report.
-  setvbuf(stdout, nullptr, _IOLBF, 0);
+  if (descriptor(1).kind == DescriptorKind::kOutput) setvbuf(stdout, nullptr, _IOLBF, 0);
   python::attach();
   return program_main(argc, argv, envp);
 }

@@ -64,7 +64,6 @@ void World::wait_at_gate(ActorId actor) {
   remove_runnable(actor);
   scene.actors[actor].at_gate = true;
   actors[actor].since = state.now;
-  actors[actor].streak = 0;
   enqueue(scene.actors[actor].op.object, actor);
 }
 

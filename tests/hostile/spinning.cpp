@@ -100,6 +100,14 @@ BEHAVIOUR(counts_under_lock) {
   }).join();
 }
 
+// Long enough for each thread to be made to give way, which must happen at the same step in a replay.
+BEHAVIOUR(long_contention) {
+  const auto work = [] {
+    for (int i = 0; i < 5000; ++i) pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex);
+  };
+  const std::jthread threads[] = {std::jthread(work), std::jthread(work), std::jthread(work)};
+}
+
 BEHAVIOUR(counts_for_ever) {
   loop_beside_setter(true, [] {
     while (!flag) count = count + 1;

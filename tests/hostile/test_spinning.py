@@ -26,6 +26,10 @@ def test_a_loop_that_counts_just_runs(rankle, spinning, behaviour):
     rankle.passes(spinning, behaviour, options="--schedules 2")
 
 
+def test_forced_turns_replay(rankle, spinning):
+    rankle.passes(spinning, "long_contention", options="--schedules 16 --strategy random")
+
+
 def test_an_endless_count_is_reported_with_its_place(rankle, compiled):
     outcome = rankle.run(compiled("spinning.cpp", "-O2"), "counts_for_ever", env={**os.environ, "RANKLE_SPIN_LIMIT": "1"})
     assert outcome.status == 3, str(outcome)
