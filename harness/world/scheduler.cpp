@@ -235,7 +235,9 @@ uint32_t World::choose(ChoiceKind kind, uint32_t alternatives) {
   if (scripted != picks.end() && scripted->actor == pick.actor && scripted->ordinal == pick.ordinal) {
     pick.value = std::min(scripted->value, alternatives - 1);
   } else if (state.searcher_on && (state.script_done || order.script.turns.empty())) {
-    pick.value = searcher.choose(scene, kind, alternatives);
+    constexpr uint64_t kShutdownPeriod = 32;  // It takes far longer than the rest of a schedule.
+    pick.value =
+        kind == ChoiceKind{7} ? order.index % kShutdownPeriod == 1 : searcher.choose(scene, kind, alternatives);
   }
   if (pick.value == 0) return 0;
   if (taken.picks.full()) {

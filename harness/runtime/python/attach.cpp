@@ -5,6 +5,7 @@
 #include "runtime/python/gil.h"
 #include "runtime/python/objects.h"
 #include "runtime/python/origin.h"
+#include "runtime/python/shutdown.h"
 #include "runtime/tools/words.h"
 
 namespace rankle::runtime::python {
@@ -22,7 +23,9 @@ int on_audit_event(const char* name, Object* arguments, void* /*data*/) {
     note_shared_memory();
   } else if (event == "cpython.run_command" || event == "cpython.run_stdin") {
     note_program_without_file();
-  } else if (event == "sys.excepthook") {
+  } else if (event == "cpython.run_file") {
+    watch_for_shutdown();
+  } else if (event == "sys.excepthook" && !Frame::innermost(live_thread_state())) {
     keep_traceback(interpreter.tuple_item(arguments, 3));
   }
   return 0;

@@ -65,7 +65,10 @@ bool find_interpreter() {
       (find(found.is_finalizing, "Py_IsFinalizing") || find(found.is_finalizing, "_Py_IsFinalizing")) &&
       find(found.line_at, "PyCode_Addr2Line") && find(found.tuple_item, "PyTuple_GetItem") &&
       find(found.attribute, "PyObject_GetAttrString") && find(found.utf8, "PyUnicode_AsUTF8") &&
-      find(found.to_long, "PyLong_AsLong") && find(found.release, "Py_DecRef") &&
+      find(found.to_long, "PyLong_AsLong") && find(found.import_module, "PyImport_ImportModule") &&
+      find(found.new_function, "PyCFunction_NewEx") && find(found.call, "PyObject_CallFunctionObjArgs") &&
+      find(found.modules, "PyImport_GetModuleDict") && find(found.size, "PyObject_Size") &&
+      find(found.from_long, "PyLong_FromLong") && find(found.release, "Py_DecRef") &&
       find(found.clear_error, "PyErr_Clear");
   found.version = Py_GetVersion();
   found.layout = complete ? layout_of(found.version) : nullptr;

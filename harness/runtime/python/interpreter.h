@@ -50,6 +50,12 @@ struct Interpreter {
   Object* (*attribute)(Object*, const char*);
   const char* (*utf8)(Object*);
   long (*to_long)(Object*);
+  Object* (*import_module)(const char*);
+  Object* (*new_function)(const void* definition, Object* self, Object* module);
+  Object* (*call)(Object* function, ...);  // The arguments end with a null.
+  Object* (*modules)();
+  long (*size)(Object*);
+  Object* (*from_long)(long);
   void (*release)(Object*);
   void (*clear_error)();
 

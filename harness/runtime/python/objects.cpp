@@ -4,35 +4,7 @@ namespace rankle::runtime::python {
 namespace {
 
 world::StackId raised_at;
-ActorId raised_by;
-
-// An owned reference to an attribute, if there is one.
-class Attribute {
- public:
-  Attribute(Object* owner, const char* name) : value_(owner != nullptr ? interpreter.attribute(owner, name) : nullptr) {
-    if (value_ == nullptr) interpreter.clear_error();
-  }
-  ~Attribute() { interpreter.release(value_); }
-  Attribute(const Attribute&) = delete;
-  Attribute& operator=(const Attribute&) = delete;
-
-  Object* get() const { return value_; }
-
-  world::TextId text() const {
-    const char* letters = value_ != nullptr ? interpreter.utf8(value_) : nullptr;
-    interpreter.clear_error();
-    return letters != nullptr ? the_world().journal.intern(letters) : 0;
-  }
-
-  uint64_t number() const {
-    const long value = value_ != nullptr ? interpreter.to_long(value_) : 0;
-    interpreter.clear_error();
-    return std::max(value, 0L);
-  }
-
- private:
-  Object* value_;
-};
+ActorId raised_by = kNone;
 
 bool is_thread_start(Frame frame) {
   Text<1024> place("");
@@ -64,10 +36,12 @@ void keep_traceback(Object* traceback) {
   raised_by = the_world().current();
 }
 
+bool has_raised() { return raised_by == the_world().current(); }
+
 bool last_traceback(Frames& frames) {
   const world::World& world = the_world();
   const bool exits = world.scene.actors[world.current()].op.kind == OpKind::kExit;
-  if (raised_at == 0 || raised_by != world.current() || !exits) return false;
+  if (raised_at == 0 || !has_raised() || !exits) return false;
   frames.assign(world.journal.stack(raised_at));
   return true;
 }

@@ -48,7 +48,11 @@ std::string_view Command::name() const { return after_last('/', path); }
 
 bool Command::compares_times() const { return !is_listed(plain_name(name()), kCompilers); }
 
-bool Command::is_query() const { return arguments(argv).size() == 1 && is_listed(argv[1], kQueries); }
+bool Command::is_query() const {
+  const auto words = arguments(argv);
+  return !words.empty() && !(compares_times() && is_listed(words[0], "-v")) &&
+         std::all_of(words.begin(), words.end(), [](const char* word) { return is_listed(word, kQueries); });
+}
 
 bool Command::reads_input() const {
   const auto words = arguments(argv);
