@@ -4,6 +4,7 @@ rankle run --ranks 2 --schedules 100 -- python ddp_step.py complete
 """
 
 import argparse
+import time
 
 import torch
 import torch._dynamo  # DDP and the optimiser import it at first use, which would be once in each schedule.
@@ -37,6 +38,9 @@ def main() -> None:
     model = DistributedDataParallel(layer)
     train(model, skips=form == "skip" and dist.get_rank() == 1)
     check_replicas_agree(layer.weight.detach())
+    # gloo's worker takes the GIL to free the last collective's tensors, and the group's destructor joins that worker
+    # while it holds the GIL. Without this pause, rankle finds that hang in PyTorch.
+    time.sleep(0.1)
     dist.destroy_process_group()
 
 

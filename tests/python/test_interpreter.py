@@ -85,3 +85,24 @@ def test_layouts_are_those_of_the_headers(python, tmp_path):
     row = subprocess.check_output([tmp_path / "layout"], text=True)
     table = (BEHAVIOURS.parents[2] / "harness/runtime/python/layouts.h").read_text()
     assert row in table.replace(" ", "")
+
+
+@pytest.mark.parametrize(
+    ("ending", "found_at"),
+    [("", None), ("sys.exit(3 * late)", "any"), ("assert not late", "any"), ("import os; keep = Crash(os._exit)", 1)],
+)
+def test_a_large_interpreter_keeps_its_exit_status(rankle, python, tmp_path, ending, found_at):
+    """Most schedules leave out its teardown."""
+    program = tmp_path / "large.py"
+    program.write_text(
+        "import sys, threading\n"
+        "sys.modules.update({f'module{n}': sys for n in range(700)})\n"
+        "class Crash:\n def __init__(self, leave): self.leave = leave\n def __del__(self): self.leave(3)\n"
+        "done = []\n"
+        "threading.Thread(target=done.append, args=[1]).start()\n"
+        f"late = not done\n{ending}\n"
+    )
+    if found_at is None:
+        rankle.passes(python, program, options="--schedules 40")
+    else:
+        assert found_at in ("any", rankle.finds("failure", python, program).finding["found_at"])

@@ -51,7 +51,7 @@ ObjectId gil_object() {
   if (state.pid != world.my_process().pid) {
     state.pid = world.my_process().pid;
     state.object = world.object(ObjectKind::kMutex, world.me().process, reinterpret_cast<uintptr_t>(state.gil));
-    world.label(state.object, "the GIL");
+    world.label(state.object, "GIL");
   }
   return state.object;
 }
@@ -110,7 +110,7 @@ void before_taking() {
   const Switch kind = switch_at(Frame::innermost(thread));
   const uint32_t passed_over = kind == Switch::kNever ? ++state.passed_over : 0;
   if (kind == Switch::kNever && (passed_over < kPatience || passed_over % kSpinStride != 0)) return;
-  step_for_gil(OpKind::kProceed, kind != Switch::kMajor, "takes");
+  step_for_gil(OpKind::kProceed, kind != Switch::kMajor, "Python");
   state.passed_over = passed_over;
 }
 
