@@ -30,6 +30,7 @@ constexpr uint32_t kQuietInImport = 1 << 30;  // Our part of Actor::quiet.
 // A library that runs this long without a scheduling point may be spinning, and gets one now and then.
 constexpr uint32_t kPatience = 100'000;
 constexpr uint32_t kSpinStride = 64;
+constexpr uint32_t kLongStreak = 1000;
 
 struct State {
   Gil* gil;
@@ -110,7 +111,8 @@ void before_taking() {
   const Switch kind = switch_at(Frame::innermost(thread));
   const uint32_t passed_over = kind == Switch::kNever ? ++state.passed_over : 0;
   if (kind == Switch::kNever && (passed_over < kPatience || passed_over % kSpinStride != 0)) return;
-  step_for_gil(OpKind::kProceed, kind != Switch::kMajor, "Python");
+  // A thread that takes only minor steps is never made to give way.
+  step_for_gil(OpKind::kProceed, kind == Switch::kMinor && the_world().me().streak < kLongStreak, "Python");
   state.passed_over = passed_over;
 }
 

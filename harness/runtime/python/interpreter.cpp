@@ -33,7 +33,8 @@ void find_extent() {
 
 const Layout* layout_of(std::string_view version) {
   // Free-threaded and reference-tracing builds have other object headers.
-  if (contains(version, "free-threading") || dlsym(RTLD_DEFAULT, "_Py_ForgetReference") != nullptr) return nullptr;
+  if (contains(version, "free-threading") || dlsym(RTLD_DEFAULT, "PyModule_Create2TraceRefs") != nullptr)
+    return nullptr;
   for (const Layout& layout : kLayouts) {
     if (version.starts_with(Text<8>("3.", layout.minor, ".").view())) return &layout;
   }
