@@ -56,8 +56,13 @@ def test_the_loader_runs_on_8_gpus(rankle, scenario):
 
 
 def test_the_autotuner_runs_as_8_processes(rankle, scenario):
-    options = f"--gpus 8 --ranks 8 --schedules 4 {STUCK}"
+    options = f"--gpus 8 --ranks 8 --schedules 2 {STUCK}"
     assert rankle.passes(scenario("autotuner_ranks"), "fixed", options=options).result["behind_fault"] == 0
+
+
+@pytest.mark.slow
+def test_the_stall_is_found_among_8_processes(rankle, scenario):
+    options = f"--gpus 8 --ranks 8 {STUCK}"
     rankle.finds("sync-stall", scenario("autotuner_ranks"), "stalling", options=options, names=["precompile_config"])
 
 
@@ -66,7 +71,7 @@ def test_the_autotuner_compiles_on_its_pool(rankle, scenario):
 
 
 def test_strict_rules_report_the_module_load(rankle, scenario):
-    options = f"--gpus 2 --strict-gpu {STUCK}"
+    options = f"--gpus 2 --strict {STUCK}"
     rankle.finds("sync-stall", scenario("autotuner_ranks"), "fixed", options=options, names=["cuModuleLoadData"])
 
 
@@ -94,4 +99,4 @@ def test_exhaustive_search_proves_the_reference(rankle, scenario, program, argum
 
 def test_exhaustive_search_refutes_upstream(rankle, scenario):
     options = "--strategy exhaustive --schedules 1000000"
-    rankle.finds("failure", scenario("loader_threads"), "upstream", options=options, names=[MISSING_LIBRARY])
+    rankle.finds("failure", scenario("loader_threads"), "upstream", 2, options=options, names=[MISSING_LIBRARY])

@@ -30,6 +30,7 @@ bool works_in_child(bool (*probe)()) {
 
 bool can_trap_system_calls() { return prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF, 0, 0, 0) == 0; }
 bool can_fix_addresses() { return personality(ADDR_NO_RANDOMIZE) != -1; }
+bool can_mount_privately() { return unshare(CLONE_NEWNS) == 0 || unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0; }
 bool can_trace() { return ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) == 0; }
 
 bool can_count_branches() {
@@ -86,7 +87,9 @@ bool has_virtual_gpus() {
 std::vector<Diagnosis> examine_machine() {
   return {
       feature("Syscall User Dispatch", works_in_child(can_trap_system_calls),
-              "missing (it needs Linux 5.11): raw futexes and the system calls inside glibc are not seen"),
+              "missing (it needs Linux 5.11): a seccomp filter stands in, and misses system calls from generated code"),
+      feature("Mount namespaces", works_in_child(can_mount_privately),
+              "refused, as in many containers: TMPDIR's path differs between runs, and schedules share /dev/shm"),
       feature("Fixed addresses", works_in_child(can_fix_addresses),
               "personality(ADDR_NO_RANDOMIZE) is refused, as in some containers: a program that orders things "
               "by address may not replay"),
