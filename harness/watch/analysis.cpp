@@ -126,6 +126,8 @@ class Analysis {
 
   // Adds the evidence for why the operation does not finish, and returns the end of the summary.
   std::string explain(const Delay& delay) {
+    // The ranks of a split are not known until it returns.
+    if (delay.behind.operation->role == Role::kInit && delay.behind.peer->communicator->size == 0) return "";
     if (!matching_.node(delay.behind).stuck) {
       const bool complete = ranks_without_file(*delay.behind.peer->communicator).empty();
       builder_.finding().notes.emplace_back(

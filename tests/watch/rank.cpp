@@ -7,7 +7,9 @@
 #include <cstdlib>
 #include <cstring>
 #include <ctime>
+#include <semaphore>
 #include <string_view>
+#include <thread>
 
 #include "idle_gpu.h"
 
@@ -27,6 +29,30 @@ void tune() { cudaDeviceSynchronize(); }
 void follow_event() {
   cudaEventRecord(event, stream);
   cudaStreamWaitEvent(other_stream, event, 0);
+}
+
+void hold() { close(open(getenv("HOLD"), O_CREAT | O_WRONLY, 0600)); }
+
+// A watchdog always finds its collective unfinished, though this thread sees each of them finish.
+void train_with_watchdog(long steps) {
+  std::binary_semaphore ask(0);
+  std::binary_semaphore asked(0);
+  const std::jthread watchdog([&] {
+    for (long i = 0; i < steps; ++i, asked.release()) {
+      ask.acquire();
+      cudaEventQuery(event);
+    }
+  });
+  for (long i = 0; i < steps; ++i) {
+    reduce_gradients();
+    follow_event();
+    hold();
+    ask.release();
+    asked.acquire();
+    unlink(getenv("HOLD"));
+    cudaStreamSynchronize(stream);
+    usleep(20'000);
+  }
 }
 
 // getrusage would count what the process held before its exec.
@@ -77,7 +103,8 @@ extern "C" void step(const char* word, long count) {
   if (name == "stream") cudaStreamSynchronize(stream);
   if (name == "other-stream") cudaStreamSynchronize(other_stream);
   while (name == "poll" && cudaEventQuery(event) == kNotReady) usleep(1000);
-  if (name == "hold") close(open(getenv("HOLD"), O_CREAT | O_WRONLY, 0600));
+  if (name == "hold") hold();
+  if (name == "watchdog") train_with_watchdog(count);
   if (name == "sleep") usleep(count * 1000);
   if (name == "die") raise(SIGKILL);
   if (name == "exit") std::exit(count);

@@ -91,6 +91,10 @@ def test_a_long_wait_behind_no_collective_is_not_a_finding(rankle, launch):
     assert "behind no collective" in outcome.report
 
 
+def test_a_watchdog_that_polls_a_healthy_job_is_not_a_wait(rankle, launch):
+    assert rankle("watch", "--stall-limit", "1s", "--end-on-stall", "--", *launch("watchdog 80")).status == 0
+
+
 def test_the_job_goes_on_after_a_report(rankle, launch, tmp_path):
     with start(rankle, tmp_path / "out", *QUICK, "--", *launch("reduce hold device", "reduce")) as watch:
         until((tmp_path / "out/result.json").exists)

@@ -173,7 +173,12 @@ void Call::drains(bool certainly) {
 void Call::enter() {
   ThreadRecord& record = *thread_->record;
   if (&record != &thread_->spare) note_python_thread(&record - ring_->threads);
-  const bool looping = record.wait.polling && wait_.since - record.wait.until < kLongestPollingGap;
+  const auto unfinished = [&](const Behind& one) {
+    return one.any > load(ring_->communicators[one.communicator].done);
+  };
+  // Another thread may have seen the operations finish, as when a watchdog polls beside the main thread.
+  const bool looping = record.wait.polling && wait_.since - record.wait.until < kLongestPollingGap &&
+                       std::any_of(record.wait.behind, record.wait.behind + record.wait.behind_count, unfinished);
   if (looping && wait_.place.stack == 0 && wait_.behind_count == 0) return;
   if (query_ && looping) {
     record.wait.until = wait_.since;

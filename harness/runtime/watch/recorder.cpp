@@ -61,11 +61,12 @@ void read_rank(RingHeader& header) {
 }
 
 // A store to a mapped file can wait for a server, or raise SIGBUS where the file system copies on write and is full.
-// These file systems are local and write in place.
+// These file systems are local and write in place; a container's overlay is taken to lie on one of them.
 bool safe_to_map(const char* folder) {
   struct statfs info {};
   if (std::getenv(kCopyVariable) || statfs(folder, &info) != 0) return false;
-  return info.f_type == EXT4_SUPER_MAGIC || info.f_type == XFS_SUPER_MAGIC || info.f_type == TMPFS_MAGIC;
+  return info.f_type == EXT4_SUPER_MAGIC || info.f_type == XFS_SUPER_MAGIC || info.f_type == TMPFS_MAGIC ||
+         info.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
 // Growing a file past the limit would raise SIGXFSZ.
