@@ -38,7 +38,7 @@ def test_gdb_stops_at_the_critical_step_in_its_process_and_thread(rankle, accoun
 @needs_gdb
 def test_the_schedule_holds_through_breakpoints_and_stepping(rankle, account):
     found = rankle.finds("failure", account, "overdraw")
-    commands = ["print balance", "break debit", "continue", "shell sleep 0.3", "next", "next", "print balance", "delete"]
+    commands = ["print balance", "tbreak debit", "continue", "shell sleep 0.3", "next", "next", "print balance"]
     said = in_gdb(rankle, found, *commands, options=["--stop-at", "0"])
     assert "$1 = 100" in said
     assert re.search(r"\$2 = (30|40|-30)", said)

@@ -5,7 +5,7 @@ import os
 import pytest
 
 
-@pytest.fixture(scope="module", params=["-O0", "-O2"])
+@pytest.fixture(scope="module", params=[pytest.param("-O0", marks=pytest.mark.slow), "-O2"])
 def spinning(compiled, request):
     return compiled("spinning.cpp", request.param)
 
@@ -31,7 +31,9 @@ def test_forced_turns_replay(rankle, spinning):
 
 
 def test_an_endless_count_is_reported_with_its_place(rankle, compiled):
-    outcome = rankle.run(compiled("spinning.cpp", "-O2"), "counts_for_ever", env={**os.environ, "RANKLE_SPIN_LIMIT": "1"})
+    outcome = rankle.run(
+        compiled("spinning.cpp", "-O2"), "counts_for_ever", env={**os.environ, "RANKLE_SPIN_LIMIT": "1"}
+    )
     assert outcome.status == 3, str(outcome)
     assert "no scheduling point" in outcome.report
     assert "spinning.cpp:" in outcome.report
