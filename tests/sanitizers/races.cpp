@@ -6,6 +6,8 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <future>
+#include <latch>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
@@ -106,6 +108,24 @@ BEHAVIOUR(primitives) {
         char byte = 0;
         CHECK(read(pipe_ends[0], &byte, 1) == 1 && values[4] == 1);
       });
+}
+
+BEHAVIOUR(futexes_and_children) {
+  std::latch ready(1);
+  std::atomic<int> turn = 0;
+  int value = 0;
+  auto result = std::async(std::launch::async, [&] {
+    ready.wait();
+    ++value;
+    turn = 1;
+    turn.notify_one();
+    return 7;
+  });
+  value = 1;
+  ready.count_down();
+  CHECK(system("true") == 0);
+  turn.wait(0);
+  CHECK(value == 2 && result.get() == 7);
 }
 
 // ThreadSanitizer alone reports both, but no schedule hangs.

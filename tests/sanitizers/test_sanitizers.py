@@ -59,7 +59,7 @@ def test_so_do_suppressed_ones(rankle, races, tmp_path, pattern):
     rankle.finds("failure", races, "global", "bad", names=["shared_total == 2"], env=environment)
 
 
-@pytest.mark.parametrize("behaviour", ["primitives", "harmless_reports"])
+@pytest.mark.parametrize("behaviour", ["primitives", "futexes_and_children", "harmless_reports"])
 def test_no_false_finding(rankle, races, behaviour):
     rankle.passes(races, behaviour, options=FEW)
 
@@ -77,6 +77,10 @@ def test_spinning_ends_or_is_a_livelock(rankle, races, behaviour):
 
 def test_a_loop_that_counts_is_no_livelock(rankle, races):
     rankle.passes(races, "checks_a_flag", options="--schedules 1")
+
+
+def test_a_race_in_main_without_symbols(rankle, compiled):
+    rankle.finds("data-race", compiled("in_main.c", "-fsanitize=thread", "-s", compiler="gcc"))
 
 
 def test_a_stripped_runtime_is_refused(rankle, races, compiler, tmp_path):

@@ -97,6 +97,7 @@ ActorId actor_of(const Report& report, int thread) {
 // The stand-in GPU libraries order their own memory, and their streams, through the world, which the sanitizer does not
 // see.
 bool is_in_stand_in(uintptr_t address) {
+  if (is_runtime_code(address)) return false;  // It calls main().
   dl_find_object found;
   if (_dl_find_object(reinterpret_cast<void*>(address), &found) != 0) return false;
   const std::string_view path = found.dlfo_link_map->l_name;
