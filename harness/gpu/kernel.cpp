@@ -130,6 +130,10 @@ Function& Module::declare(std::string_view name) {
 
 Function* Module::find(std::string_view name) { return code.find_kernel(name) != nullptr ? &declare(name) : nullptr; }
 
+bool is_loaded(const Function& function, const Context& context) {
+  return process().eager_loading || std::count(function.loaded.begin(), function.loaded.end(), &context) > 0;
+}
+
 cudaError_t load(Function& function, Context& context) {
   if (function.kernel == nullptr) function.kernel = function.module->code.find_kernel(function.name);
   if (function.kernel == nullptr) {
@@ -137,11 +141,10 @@ cudaError_t load(Function& function, Context& context) {
     platform::lose_control(text("rankle cannot find ", describe(Origin{.kernel = function.name.c_str()}),
                                 " in its module", error.empty() ? "" : ": ", error));
   }
-  const auto is_loaded = [&] { return std::count(function.loaded.begin(), function.loaded.end(), &context) > 0; };
-  if (process().eager_loading || is_loaded()) return cudaSuccess;
+  if (is_loaded(function, context)) return cudaSuccess;
   host_step(context.topic, Access::kWrite);
-  if (is_loaded()) return cudaSuccess;
-  drain_to_load(context);
+  if (is_loaded(function, context)) return cudaSuccess;
+  drain_to_load(context, function.name.c_str());
   platform::touch(context.topic, Access::kWrite);
   function.loaded.push_back(&context);
   return process().sticky_error;
@@ -158,6 +161,12 @@ cudaError_t find_variable(Module& module, Context& context, std::string_view nam
 int max_dynamic_shared_bytes(Function& function) {
   if (function.max_dynamic_shared_bytes >= 0) return function.max_dynamic_shared_bytes;
   return kSharedBytesPerBlock - static_cast<int>(function.module->code.resources(*function.kernel).static_shared_bytes);
+}
+
+int blocks_that_fit(Function& function, int threads, size_t dynamic_bytes) {
+  if (threads < 1 || threads > kThreadsPerBlock || dynamic_bytes > kMostSharedBytesPerBlock) return 0;
+  const uint32_t bytes = function.module->code.resources(*function.kernel).static_shared_bytes + dynamic_bytes;
+  return static_cast<int>(ptx::resident_blocks(threads, bytes));
 }
 
 cudaError_t make_task(Function& function, Context& context, const Launch& launch, Task& task) {
@@ -197,7 +206,9 @@ cudaError_t launch_kernel(Function& function, Stream& stream, const Launch& laun
   RANKLE_TRY(approach(stream));
   if (detailed()) platform::describe_step(task.origin, describe(task.origin));
   place(stream, std::move(task));
-  return cudaSuccess;
+  if (!process().launches_block || stream.capture != nullptr) return cudaSuccess;
+  wait_for({{stream.tail}});
+  return process().sticky_error;
 }
 
 Task computed_task(std::vector<Range> reads, std::vector<Range> writes, Nanos duration, std::function<void()> compute) {

@@ -46,8 +46,11 @@ struct Launch {
 
 // The first load in a context drains it, unless loading is eager.
 cudaError_t load(Function& function, Context& context);
+bool is_loaded(const Function& function, const Context& context);
 cudaError_t find_variable(Module& module, Context& context, std::string_view name, Range& range);
 int max_dynamic_shared_bytes(Function& function);
+// On one multiprocessor, at once.
+int blocks_that_fit(Function& function, int threads, size_t dynamic_bytes);
 
 cudaError_t make_task(Function& function, Context& context, const Launch& launch, Task& task);
 cudaError_t launch_kernel(Function& function, Stream& stream, const Launch& launch);

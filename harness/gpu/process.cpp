@@ -40,14 +40,19 @@ Context& add_context(int device, int gpu) {
 
 }  // namespace
 
+bool is_set_to(const char* variable, std::string_view value) {
+  const char* found = platform::environment(variable);
+  return found != nullptr && found == value;
+}
+
 cudaError_t initialize() {
   Process& self = process();
   if (self.owner == kNone) {
     self.owner = platform::process_id();
     self.topic = subtopic(kNoTopic, "process", self.owner);
     self.memory = std::make_shared<Memory>();
-    const char* loading = platform::environment("CUDA_MODULE_LOADING");
-    self.eager_loading = loading != nullptr && std::string_view(loading) == "EAGER";
+    self.eager_loading = is_set_to("CUDA_MODULE_LOADING", "EAGER");
+    self.launches_block = is_set_to("CUDA_LAUNCH_BLOCKING", "1");
     for (const int gpu : visible_gpus()) {
       self.primaries.push_back(&add_context(static_cast<int>(self.primaries.size()), gpu));
     }

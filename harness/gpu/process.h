@@ -63,6 +63,7 @@ struct Process {
   std::vector<Epoch> free_slots;
   std::shared_ptr<Memory> memory;
   bool eager_loading = false;
+  bool launches_block = false;
   cudaError_t sticky_error = cudaSuccess;
   // What the host has waited for. Threads can synchronise in ways that rankle does not see, so they share one clock.
   // If two did not synchronise, another schedule has the launch before the wait, and shows the race.
@@ -83,6 +84,8 @@ using platform::thread;
 
 inline bool strict() { return platform::settings().strict_gpu; }
 inline bool detailed() { return platform::settings().detailed; }
+
+bool is_set_to(const char* variable, std::string_view value);
 
 // Reads the environment the first time. It fails without devices, and in a child that was forked afterwards.
 cudaError_t initialize();

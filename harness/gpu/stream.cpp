@@ -14,15 +14,17 @@ constexpr Nanos kLongestLead = trace::kMillisecond;
 // The clock moves a little whenever the program is busy. Shorter pauses than this do not show in a stream's timestamps,
 // so that timing a kernel gives one answer in all schedules.
 constexpr Nanos kShortestPause = 2 * trace::kMillisecond;
+constexpr size_t kStreamsBeforeRetiring = 32;
 
-Topic work_topic(const Stream& stream, uint32_t sequence) {
-  return subtopic(stream.topic, "work", platform::searches_exhaustively() ? sequence : 0);
-}
-
-// A destroyed stream whose work the host has waited for can pass its place in the clocks on.
+// A destroyed stream's actor ends, and its place in the clocks passes on once the host has waited for its work. This
+// is put off until there are many streams: each such step could come before or after the program's exit, which would
+// multiply the schedules of an exhaustive search.
 void retire_streams(Context& context) {
+  if (context.streams.size() < kStreamsBeforeRetiring) return;
   std::erase_if(context.streams, [](Stream* stream) {
-    if (!stream->destroyed || !process().clock.covers(stream->last)) return false;
+    if (!stream->destroyed || !stream->queue.empty()) return false;
+    if (!std::exchange(stream->retired, true) && stream->idle) platform::wake(stream->actor);
+    if (!process().clock.covers(stream->last)) return false;
     process().free_slots.push_back(stream->last);
     stream->tail = nullptr;
     stream->clock = {};
@@ -62,7 +64,7 @@ WorkPtr next_work(Stream& stream) {
   while (stream.queue.empty() || !stream.queue.front()->gate.open()) {
     if (!stream.queue.empty()) {
       sleep_at_gate(*stream.queue.front(), stream.queue.front()->gate);
-    } else if (stream.destroyed) {
+    } else if (stream.retired) {
       return nullptr;
     } else {
       stream.idle = true;
@@ -166,7 +168,9 @@ void Gate::add(const Edge& edge) {
   ++missing;
 }
 
-Topic Work::topic() const { return work_topic(*stream, epoch.sequence); }
+Topic Work::topic() const {
+  return subtopic(stream->topic, "work", platform::searches_exhaustively() ? epoch.sequence : 0);
+}
 
 Stream& create_stream(Context& context, bool blocking, int priority, std::string_view name) {
   auto& streams = process().streams;
@@ -186,7 +190,6 @@ cudaError_t destroy_stream(Stream& stream) {
   if (stream.destroyed) return cudaErrorInvalidResourceHandle;
   if (stream.capture != nullptr) abandon_capture(stream);
   stream.destroyed = true;
-  if (stream.idle && stream.queue.empty()) platform::wake(stream.actor);
   return cudaSuccess;
 }
 

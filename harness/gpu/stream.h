@@ -21,6 +21,7 @@ struct Stream {
   bool blocking = false;
   int priority = 0;
   bool destroyed = false;
+  bool retired = false;  // Its actor may end.
   Topic topic = kNoTopic;
   ActorId actor = kNone;
   bool idle = false;  // Its actor sleeps until there is work.

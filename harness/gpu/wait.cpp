@@ -13,8 +13,6 @@ using world::NoteKind;
 
 constexpr const char* kBarrierAdvice =
     "create the collective's stream with cudaStreamNonBlocking, or keep this work off the legacy default stream";
-constexpr const char* kLoadingAdvice =
-    "load the kernel before the collective is queued, or set CUDA_MODULE_LOADING=EAGER";
 
 // The unfinished collectives that a wait is behind.
 struct Behind {
@@ -236,16 +234,19 @@ cudaError_t synchronize(Context& context) {
   return process().sticky_error;
 }
 
-void drain_to_load(Context& context) {
+void drain_to_load(Context& context, const char* kernel) {
+  const std::string advice =
+      text("launch ", describe(Origin{.kernel = kernel}), " once before the collective is queued, ",
+           "or turn lazy loading off with CUDA_MODULE_LOADING=EAGER");
   std::vector<Edge> edges;
   add_everything(context, edges);
   if (strict()) context.loading = edges;
-  wait_for(std::move(edges), kLoadingAdvice);
+  wait_for(std::move(edges), advice.c_str());
   context.loading.clear();
 }
 
 void await_loading(Context& context) {
-  if (!context.loading.empty()) wait_for(context.loading, kLoadingAdvice);
+  if (!context.loading.empty()) wait_for(context.loading, "turn lazy loading off with CUDA_MODULE_LOADING=EAGER");
 }
 
 Blocked explain(std::span<const Edge> targets) {

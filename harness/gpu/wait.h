@@ -25,7 +25,7 @@ void may_drain(Context& context, const char* advice);
 cudaError_t synchronize(Context& context);
 
 // The drain that loads a kernel. If strict, other threads' calls on the context wait meanwhile, in `await_loading`.
-void drain_to_load(Context& context);
+void drain_to_load(Context& context, const char* kernel);
 void await_loading(Context& context);
 
 Blocked explain(std::span<const Edge> targets);

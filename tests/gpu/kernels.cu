@@ -84,6 +84,12 @@ BEHAVIOUR(kernel_errors_stick) {
   on_threads(1, [&](int) { CHECK(cudaMalloc(&more, 4) == cudaErrorAssert); });
 }
 
+BEHAVIOUR(blocking_launches) {
+  OK(setenv("CUDA_LAUNCH_BLOCKING", "1", 1));
+  check_positive<<<1, 1>>>(on_device(-1));
+  CHECK(cudaGetLastError() == cudaErrorAssert);
+}
+
 BEHAVIOUR(lazy_loading) {
   float* data = on_device();
   cudaFuncAttributes attributes{};

@@ -329,7 +329,7 @@ BEHAVIOUR(destroy_with_work_queued) {
   CHECK(!takes_long([&] { OK(cudaStreamDestroy(doomed), cudaEventDestroy(event)); }));
   CHECK(value_at(data, other) == 0);
   CHECK(cudaStreamSynchronize(doomed) == cudaErrorInvalidResourceHandle);
-  for (int reused = 0; reused < 3; ++reused) {
+  for (int reused = 0; reused < 40; ++reused) {
     cudaStream_t stream = new_stream();
     OK(cudaMemsetAsync(data, 0, kBytes, stream), cudaStreamSynchronize(stream), cudaStreamDestroy(stream));
   }

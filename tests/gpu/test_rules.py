@@ -15,7 +15,7 @@ OPTIONS = "--gpus 4 --jobs 1 --schedules"
 
 # Behaviours that check their own results.
 PASS = """
-    abort_during_init capture_errors capture_records_work collective_results destroy_with_work_queued driver_api
+    abort_during_init blocking_launches capture_errors capture_records_work collective_results destroy_with_work_queued
     eager_loading finalize fork_after_initialisation host_functions implicit_launch_order independent_streams
     kernel_errors_stick kernel_results last_error memcpy_waits memory_costs_only_where_written memset_waits
     one_communicator_on_two_streams pageable_async_copies pitched_copies queries runtime_versions shrink

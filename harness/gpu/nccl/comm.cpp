@@ -16,11 +16,6 @@ struct IdContents {
 };
 constexpr uint64_t kIdMagic = trace::hash_text("ncclUniqueId");
 
-int setting(const char* name, int otherwise) {
-  const char* value = platform::environment(name);
-  return value != nullptr && (*value == '0' || *value == '1') ? *value - '0' : otherwise;
-}
-
 ncclResult_t enter(const CommPtr& comm, uint64_t id, int size, int rank) {
   comm->size = size;
   comm->rank = rank;
@@ -86,11 +81,12 @@ ncclUniqueId make_unique_id() {
   return id;
 }
 
-CommPtr make_comm(Context& context, int blocking) {
-  return std::make_shared<Comm>(Comm{.context = &context,
-                                     .blocking = setting("NCCL_COMM_BLOCKING", blocking) != 0,
-                                     .connects_lazily = setting("NCCL_RUNTIME_CONNECT", 1) != 0,
-                                     .orders_launches = setting("NCCL_LAUNCH_ORDER_IMPLICIT", 0) != 0});
+CommPtr make_comm(Context& context, bool blocking) {
+  return std::make_shared<Comm>(
+      Comm{.context = &context,
+           .blocking = blocking ? !is_set_to("NCCL_COMM_BLOCKING", "0") : is_set_to("NCCL_COMM_BLOCKING", "1"),
+           .connects_lazily = !is_set_to("NCCL_RUNTIME_CONNECT", "0"),
+           .orders_launches = is_set_to("NCCL_LAUNCH_ORDER_IMPLICIT", "1")});
 }
 
 ncclResult_t init(const CommPtr& comm, const ncclUniqueId& id, int size, int rank) {

@@ -48,8 +48,10 @@ struct Comm {
 using CommPtr = std::shared_ptr<Comm>;
 
 ncclUniqueId make_unique_id();
-// `blocking` is the configuration's, or NCCL_CONFIG_UNDEF_INT. Within a group, these take effect at its end.
-CommPtr make_comm(Context& context, int blocking);
+// NCCL_COMM_BLOCKING overrides `blocking`.
+CommPtr make_comm(Context& context, bool blocking);
+
+// Within a group, these take effect at its end.
 ncclResult_t init(const CommPtr& comm, const ncclUniqueId& id, int size, int rank);
 // `child` is null for NCCL_SPLIT_NOCOLOR.
 ncclResult_t split(const CommPtr& parent, int color, int key, const CommPtr& child);

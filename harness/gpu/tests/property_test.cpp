@@ -70,7 +70,7 @@ Ending run(const Program& program, uint64_t seed) {
       const ncclUniqueId id = nccl::make_unique_id();
       nccl::group_start();
       for (int gpu = 0; gpu < program.gpus; ++gpu) {
-        nccl::init(comms[gpu].emplace_back(nccl::make_comm(*primary_context(gpu), 1)), id, program.gpus, gpu);
+        nccl::init(comms[gpu].emplace_back(nccl::make_comm(*primary_context(gpu), true)), id, program.gpus, gpu);
       }
       ASSERT_EQ(nccl::group_end(), ncclSuccess);
     }

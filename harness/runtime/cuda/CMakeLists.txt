@@ -16,7 +16,7 @@ target_link_libraries(rankle_cuda PRIVATE rankle_gpu ${CMAKE_DL_LIBS} Threads::T
 target_link_options(rankle_cuda PRIVATE -static-libstdc++ -static-libgcc LINKER:-Bsymbolic,--gc-sections
     LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(rankle_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${RANKLE_GPU_LIBRARY_DIR}
-    UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6)
+    UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 
 # rankle_soname(TARGET SONAME MAJOR): MAJOR is the runtime's version, or 0.
 function(rankle_soname target soname major)
