@@ -123,7 +123,7 @@ void sleep_until_open(Gate& gate, const char* advice) {
   const Nanos limit = platform::settings().stall_limit;
   const Nanos began = platform::now();
   const std::vector<const Work*> needless = collectives_behind(gate.after).needless;
-  Note short_stall = needless.empty() ? Note{} : stall_note(*needless.back(), 0, advice);
+  const std::shared_ptr<const Work> last = needless.empty() ? nullptr : needless.front()->shared_from_this();
   Nanos since = trace::kForever;  // When a collective began to hold this thread up.
   Nanos deadline = needless.empty() ? trace::kForever : began + limit + 1;
   // A timeout may be made to fire early, which would be no stall.
@@ -149,10 +149,11 @@ void sleep_until_open(Gate& gate, const char* advice) {
     if (platform::now() - since > limit) report_stall(gate, *holder, since, advice);
     deadline = since + limit + 1;
   }
-  if (needless.empty()) return;
+  const Nanos waited = std::min(platform::now() - began, limit);
+  if (last == nullptr || !is_longest_stall(waited)) return;
+  Note short_stall = stall_note(*last, waited, advice);
   short_stall.flag = true;
-  short_stall.number = std::min(platform::now() - began, limit);
-  if (is_longest_stall(short_stall.number)) platform::journal().add(short_stall);
+  platform::journal().add(short_stall);
 }
 
 // Takes one step, whether it has to wait or not.

@@ -316,7 +316,7 @@ BEHAVIOUR(non_blocking) {
     Rank r{rank, nullptr, new_stream(), on_device(1)};
     const auto settle = [&] {
       ncclResult_t state = ncclInProgress;
-      while (state == ncclInProgress) OK(ncclCommGetAsyncError(r.comm, &state));
+      for (; state == ncclInProgress; usleep(100'000)) OK(ncclCommGetAsyncError(r.comm, &state));
       OK(state);
     };
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;

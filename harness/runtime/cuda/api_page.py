@@ -24,7 +24,9 @@ def exported(library: Path) -> dict[str, bool]:
     """The library's functions, and whether each has a strong definition: the fallbacks of calls.S are weak."""
     listing = subprocess.run(["nm", "-D", "--defined-only", library], check=True, capture_output=True, text=True)
     symbols = re.findall(r"^\w+ ([TW]) (\w+)", listing.stdout, re.M)
-    return {name: kind == "T" and name not in REFUSED for kind, name in symbols if not name.endswith(("_ptsz", "_ptds"))}
+    return {
+        name: kind == "T" and name not in REFUSED for kind, name in symbols if not name.endswith(("_ptsz", "_ptds"))
+    }
 
 
 def page(folder: Path) -> str:
