@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 
 #include <atomic>
+#include <csignal>
 
 #include "gpu_test.h"
 
@@ -340,6 +341,15 @@ BEHAVIOUR(back_pressure) {
   const Unfinished collective;
   for (int queued = 1; queued < (bad ? 1025 : 1024); ++queued)
     OK(cudaMemsetAsync(data, 0, 4, collective.ranks[0].stream));
+}
+
+BEHAVIOUR(streams_take_no_signals) {
+  on_device();
+  sigset_t signals;
+  int signal = 0;
+  OK(sigemptyset(&signals), sigaddset(&signals, SIGTERM), pthread_sigmask(SIG_BLOCK, &signals, nullptr));
+  OK(kill(getpid(), SIGTERM), sigwait(&signals, &signal));
+  CHECK(signal == SIGTERM);
 }
 
 BEHAVIOUR(last_error) {

@@ -14,14 +14,38 @@ PROGRAMS = {
 OPTIONS = "--gpus 4 --jobs 1 --schedules"
 
 # Behaviours that check their own results.
-PASS = """
-    abort_during_init blocking_launches capture_errors capture_records_work collective_results destroy_with_work_queued
-    eager_loading finalize fork_after_initialisation host_functions implicit_launch_order independent_streams
-    kernel_errors_stick kernel_results last_error memcpy_waits memory_costs_only_where_written memset_waits
-    one_communicator_on_two_streams pageable_async_copies pitched_copies queries runtime_versions shrink
-    slow_work_before_a_collective_is_no_stall two_ranks_on_one_device types_and_reductions visible_devices
-    without_runtime_connect
-""".split()
+PASS = [
+    "abort_during_init",
+    "blocking_launches",
+    "capture_errors",
+    "capture_records_work",
+    "collective_results",
+    "destroy_with_work_queued",
+    "eager_loading",
+    "finalize",
+    "fork_after_initialisation",
+    "host_functions",
+    "implicit_launch_order",
+    "independent_streams",
+    "kernel_errors_stick",
+    "kernel_results",
+    "last_error",
+    "memcpy_waits",
+    "memory_costs_only_where_written",
+    "memset_waits",
+    "one_communicator_on_two_streams",
+    "pageable_async_copies",
+    "pitched_copies",
+    "queries",
+    "runtime_versions",
+    "shrink",
+    "slow_work_before_a_collective_is_no_stall",
+    "two_ranks_on_one_device",
+    "types_and_reductions",
+    "visible_devices",
+    "streams_take_no_signals",
+    "without_runtime_connect",
+]
 
 # Behaviours that pass, and whose `bad` form gives this finding, with these words in its summary.
 FIND = {

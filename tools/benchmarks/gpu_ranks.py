@@ -48,9 +48,10 @@ def main() -> None:
             short = measure(args.rankle, program, ranks, iterations // 4)
             long = measure(args.rankle, program, ranks, iterations // 4 + iterations)
             seconds = long.cpu_seconds - short.cpu_seconds
+            growth = (long.peak_bytes - short.peak_bytes) / iterations
             print(
                 f"| {ranks} | {seconds / (long.steps - short.steps) * 1e6:.2f} us | {seconds / iterations * 1e3:.2f} ms"
-                f" | {long.peak_bytes / 2**20:.0f} MiB | {(long.peak_bytes - short.peak_bytes) / iterations / 1024:.1f} KiB |"
+                f" | {long.peak_bytes / 2**20:.0f} MiB | {growth / 1024:.1f} KiB |"
             )
 
 

@@ -2,8 +2,10 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 #include "runtime/api.h"
 #include "runtime/cuda/entry.h"
@@ -117,11 +119,17 @@ ActorId spawn(std::string_view name, std::function<void()> body) {
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, kStreamStackBytes);
   pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  sigset_t blocked;  // The program's own threads take its signals.
+  sigfillset(&blocked);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT}) sigdelset(&blocked, fault);
+  pthread_attr_setsigmask_np(&attributes, &blocked);
   runtime::mark_next_thread(world::ActorKind::kStream, name);
   pthread_t handle;
   const int error = pthread_create(&handle, &attributes, run_actor, new std::function<void()>(std::move(body)));
   pthread_attr_destroy(&attributes);
   if (error != 0) lose_control(text("there is no room for the thread of ", name));
+  // glibc applies the mask only once the thread runs.
+  std::memcpy(&the_world().actors[actor].signals_blocked, &blocked, sizeof(world::SignalSet));
   if (settings().detailed) describe_step(here(), text("starts ", name));
   return actor;
 }
