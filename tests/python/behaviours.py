@@ -31,6 +31,12 @@ def lost_update(bad):
     assert total == 2
 
 
+def traced_lost_update(bad):
+    threading.settrace(lambda *_: None)
+    sys.setprofile(lambda *_: None)
+    lost_update(bad)
+
+
 def no_switch_without_a_call(bad):
     """CPython does not look at the eval breaker between the load and the store."""
     total = 0

@@ -13,6 +13,7 @@ BEHAVIOURS = Path(__file__).with_name("behaviours.py")
     ("behaviour", "kind", "names"),
     [
         ("lost_update", "failure", ["worker-0", "worker-1", "behaviours.py"]),
+        ("traced_lost_update", "failure", ["behaviours.py"]),
         ("switch_at_a_back_edge", "failure", ["extend"]),
         ("lock_order", "deadlock", ["transfer", "worker-1"]),
         ("queue_checked_then_read", "deadlock", ["take", "queue.py"]),

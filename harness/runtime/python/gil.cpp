@@ -6,6 +6,7 @@
 #include "runtime/python/layouts.h"
 #include "runtime/python/objects.h"
 #include "runtime/python/origin.h"
+#include "runtime/python/tracing.h"
 
 namespace rankle::runtime::python {
 
@@ -40,6 +41,7 @@ struct State {
   uint64_t dropped_at;  // The step.
   uint64_t touched_at;
   uint32_t passed_over;
+  uint32_t teardown_calls;
   bool shares_memory;
   int32_t pid;  // Whose lock `object` is.
   ObjectId object;
@@ -91,7 +93,8 @@ bool has_rivals(const ThreadState* thread) {
 void on_taken() {
   state.holder = this_thread();
   touch_heap();
-  if (interpreter.is_finalizing() == 0 && has_rivals(live_thread_state())) ask_for_gil();
+  const ThreadState* thread = live_thread_state();
+  if (interpreter.is_finalizing() == 0 && has_rivals(thread) && !renew_after_entry(thread, ask_for_gil)) ask_for_gil();
 }
 
 void on_dropped() {
@@ -139,8 +142,23 @@ bool is_private_to_interpreter(const Op& op) {
   return object.kind == ObjectKind::kSemaphore && object.scope != kNone;
 }
 
+// The destructors of a large library take tens of thousands of locks that nobody else wants. As steps they would draw
+// the search's preemptions and faults away from the program.
+bool is_lone_teardown(const Op& op) {
+  const world::World& world = the_world();
+  if (interpreter.is_finalizing() == 0 || ++state.teardown_calls % kLongStreak == 0) return false;
+  const bool locks = (op.kind == OpKind::kLock || op.kind == OpKind::kUnlock) && op.object != kNone &&
+                     world.objects[op.object].scope != kNone && (world.held(op.object) & op.blocked_by) == 0;
+  if (!locks && (op.kind != OpKind::kProceed || op.object != kNone)) return false;
+  const ProcessId process = world.actors[world.current()].process;
+  return std::none_of(world.scene.runnable.begin(), world.scene.runnable.end(), [&](ActorId other) {
+    return other != world.current() && world.actors[other].process == process && world.scene.can_run(other);
+  });
+}
+
 bool prepare_step(const Op* op) {
   world::World& world = the_world();
+  if (op != nullptr && is_lone_teardown(*op)) return false;
   if (state.holder == this_thread()) {
     if (op != nullptr && is_private_to_interpreter(*op)) return false;
     if (op != nullptr && starts_python_thread(*op)) {
