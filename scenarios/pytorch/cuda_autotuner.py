@@ -8,6 +8,9 @@ import contextlib
 import os
 import time
 
+# The fix needs this before CUDA starts, which importing Inductor may cause. It does not help the installed autotuner.
+os.environ["CUDA_MODULE_LOADING"] = "EAGER"
+
 import torch
 import torch._inductor.compile_fx  # torch.compile imports it at first use, which would be once in each schedule.
 import torch.distributed as dist
@@ -32,8 +35,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("autotuner", choices=["installed", "fixed"])
     fixed = parser.parse_args().autotuner == "fixed"
-    if fixed:
-        os.environ["CUDA_MODULE_LOADING"] = "EAGER"
     torch._inductor.config.compile_threads = 1
     torch._inductor.config.max_autotune_pointwise = True
 

@@ -1,6 +1,6 @@
 """The reported loader race: DataParallel around a module that builds an extension in its forward pass.
 
-rankle run --gpus 3 --schedules 5 -- python cuda_data_parallel.py installed
+rankle run --gpus 3 -- python cuda_data_parallel.py installed
 """
 
 import extension

@@ -1,6 +1,6 @@
 """Three steps of DistributedDataParallel on NCCL, checked against the same training on the CPU.
 
-rankle run --gpus 2 --ranks 2 --schedules 5 -- python cuda_ddp.py
+rankle run --gpus 2 --ranks 2 --schedules 3 -- python cuda_ddp.py
 """
 
 import copy

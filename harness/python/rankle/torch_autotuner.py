@@ -8,7 +8,7 @@ It needs nothing else from rankle, so this file can be copied into a project.
 """
 
 import contextlib
-import os
+import ctypes
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -19,6 +19,7 @@ from torch._inductor.runtime.benchmarking import benchmarker
 from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 
 REPETITIONS = 10
+CU_MODULE_EAGER_LOADING = 1
 
 
 @contextlib.contextmanager
@@ -28,7 +29,7 @@ def isolated(inputs_ready: torch.cuda.Event | None = None) -> Iterator[None]:
     Tuning waits for what is queued on the current stream, since that may produce a kernel's inputs. Pass
     `inputs_ready` only if every kernel's inputs are complete at that event: tuning then waits for it alone.
     """
-    if os.environ.get("CUDA_MODULE_LOADING") != "EAGER":
+    if not _loads_eagerly():
         raise RuntimeError("Lazy loading waits for the whole device. Set CUDA_MODULE_LOADING=EAGER before CUDA starts.")
     time_candidates = CachingAutotuner.benchmark_all_configs
 
@@ -47,6 +48,14 @@ def isolated(inputs_ready: torch.cuda.Event | None = None) -> Iterator[None]:
         mock.patch.object(benchmarker, "benchmark_gpu", _time_with_events),
     ):
         yield
+
+
+def _loads_eagerly() -> bool:
+    """Asks the driver, since the variable has no effect if it was set too late."""
+    torch.cuda.init()
+    mode = ctypes.c_int()
+    ctypes.CDLL("libcuda.so.1").cuModuleGetLoadingMode(ctypes.byref(mode))
+    return mode.value == CU_MODULE_EAGER_LOADING
 
 
 class _InterfaceThatDoesNotDrain(CudaInterface):
