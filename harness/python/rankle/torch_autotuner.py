@@ -58,7 +58,7 @@ def _loads_eagerly() -> bool:
     return mode.value == CU_MODULE_EAGER_LOADING
 
 
-class _InterfaceThatDoesNotDrain(CudaInterface):
+class _InterfaceThatDoesNotDrain(CudaInterface):  # type: ignore[misc]
     @staticmethod
     def synchronize(device: Any = None) -> None:
         """The autotuner calls this only to make the context current, and a query does that too."""
