@@ -5,7 +5,6 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
 
 #include "runtime/api.h"
 #include "runtime/cuda/entry.h"
@@ -128,8 +127,6 @@ ActorId spawn(std::string_view name, std::function<void()> body) {
   const int error = pthread_create(&handle, &attributes, run_actor, new std::function<void()>(std::move(body)));
   pthread_attr_destroy(&attributes);
   if (error != 0) lose_control(text("there is no room for the thread of ", name));
-  // glibc applies the mask only once the thread runs.
-  std::memcpy(&the_world().actors[actor].signals_blocked, &blocked, sizeof(world::SignalSet));
   if (settings().detailed) describe_step(here(), text("starts ", name));
   return actor;
 }
