@@ -28,7 +28,7 @@ def completes_soon(work: dist.Work) -> bool:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not work.is_completed() and time.monotonic() < deadline:
         time.sleep(0.1)
-    return work.is_completed()
+    return bool(work.is_completed())
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ import torch
 loader = extension.loader_from_arguments(__doc__)
 
 
-class Doubler(torch.nn.Module):
+class Doubler(torch.nn.Module):  # type: ignore[misc]
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         module = loader.load_inline(name="jit_extension", cpp_sources="int f() {return 2;}", functions=["f"])
         factor: int = module.f()
