@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from conftest import BUILD, ROOT
+from conftest import BUILD
 
 CORPUS = BUILD / "scenarios" / "corpus" / "corpus"
 LOADER = BUILD / "scenarios" / "loader_threads"
@@ -60,6 +60,10 @@ def test_the_loaders_findings_shrink(rankle, variant, most):
     assert rankle.finds("failure", LOADER, variant).finding["preemptions"] <= most
 
 
-@pytest.mark.slow
-def test_the_portfolio_is_near_the_best_strategy():
-    subprocess.run([ROOT / "tools" / "benchmarks" / "search.py", "--build", BUILD, "--no-plain"], check=True)
+def test_the_benchmark_counts_as_the_command_does(rankle):
+    command = [BUILD / "bin" / "search_benchmark", "--seeds", "1", "--first-seed", "4", "--reruns", "2", "peterson"]
+    table = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    row = dict(zip(table[0].replace(" ", "").split("|"), table[2].replace(" ", "").split("|"), strict=True))
+    for strategy in ("pos", "portfolio"):
+        found = rankle.run(CORPUS, "peterson", "bad", options=f"--seed 4 --no-shrink --strategy {strategy}")
+        assert row[strategy] == str(found.finding["found_at"])
