@@ -10,6 +10,7 @@
 
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "explorer/worker.h"
 
@@ -37,18 +38,23 @@ class Subject {
   Subject(const std::string& name, const char* form) : session_({{RANKLE_CORPUS, name, form}}, {}, {}) {
     explorer::Worker scout(session_, {});
     scout.run_once(world::Mode::kGuide, {}, 1);
-    if (!worker_.freeze(scout.world().state.last_clean_step)) throw std::runtime_error(name + " does not start");
+    checkpoint_ = scout.world().state.last_clean_step;
+    launch();
   }
 
   double schedules_to_finding(Strategy strategy, uint64_t seed) {
+    constexpr uint64_t kWorthALaunch = 16;  // Schedules.
     session_.knowledge_memory.zero();
-    worker_.world().settings.seed = seed;
-    worker_.world().order.strategy = strategy;
-    search::Searcher* searcher = &worker_.world().searcher;
     explorer::Run run{.ending = world::Ending::kPass};
-    while (run.ending == world::Ending::kPass && run.index < kLimit) {
+    for (bool relaunched = false; run.ending == world::Ending::kPass && run.index < kLimit;) {
+      // A worker whose schedules often fail goes back to forking each one.
+      if (run.index >= kWorthALaunch && !worker_->is_fast() && !std::exchange(relaunched, true)) launch();
+      world::World& world = worker_->world();
+      world.settings.seed = seed;
+      world.order.strategy = strategy;
       const uint64_t last = std::min(kLimit, search::round_end(run.index));
-      while (run.ending == world::Ending::kPass && run.index < last) run = worker_.search(run.index + 1, last).last;
+      while (run.ending == world::Ending::kPass && run.index < last) run = worker_->search(run.index + 1, last).last;
+      search::Searcher* searcher = &world.searcher;
       search::learn(session_.knowledge(), {&searcher, 1});
     }
     if (run.ending == world::Ending::kPass) return kMissed;
@@ -68,8 +74,15 @@ class Subject {
   }
 
  private:
+  void launch() {
+    worker_.reset();
+    worker_ = std::make_unique<explorer::Worker>(session_, explorer::Launch{});
+    if (!worker_->freeze(checkpoint_)) throw std::runtime_error("the corpus does not start");
+  }
+
   explorer::Session session_;
-  explorer::Worker worker_{session_, {}};
+  uint64_t checkpoint_ = 0;
+  std::unique_ptr<explorer::Worker> worker_;
 };
 
 double median(const std::vector<double>& sorted) {
