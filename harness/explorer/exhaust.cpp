@@ -8,7 +8,8 @@
 #include <unordered_set>
 #include <utility>
 
-#include "explorer/exhaust_races.h"
+#include "explorer/exhaust_node.h"
+#include "explorer/exhaust_probes.h"
 #include "search/stand_ins.h"
 
 namespace rankle::explorer {
@@ -25,52 +26,6 @@ constexpr uint64_t kMostClockEntries = 1 << 26;
 // Only new schedules count towards the caller's limit, so the others need one of their own.
 constexpr uint64_t kMostRunsPerSchedule = 200;
 
-bool contains(const std::vector<ActorId>& actors, ActorId actor) {
-  return std::find(actors.begin(), actors.end(), actor) != actors.end();
-}
-
-// A move that has been explored, with all that it touched under any of its value choices.
-struct Explored {
-  ActorId actor;
-  std::vector<Touch> touches;
-};
-
-// The state before a move of the current run.
-struct Node {
-  Explored move;
-  std::vector<search::Value> values;
-  trace::OpKind kind;
-  std::vector<ActorId> enabled;
-  std::vector<ActorId> wanted;  // To move from here, in this run or a later one.
-  std::vector<Explored> sleepers;
-  ActorId rival;
-  uint32_t preemptions;  // Before it.
-  bool forced;
-
-  bool is_asleep(ActorId actor) const {
-    return std::any_of(sleepers.begin(), sleepers.end(), [&](const Explored& other) { return other.actor == actor; });
-  }
-  uint32_t preemptions_with(ActorId actor) const { return preemptions + (rival != kNone && rival != actor ? 1 : 0); }
-
-  void want(ActorId actor) {
-    if (!contains(wanted, actor)) wanted.push_back(actor);
-  }
-
-  // Goes to the next values of the same move, or else to another actor. False if none is left.
-  bool advance() {
-    while (!values.empty() && values.back().value + 1 >= values.back().alternatives) values.pop_back();
-    if (!values.empty()) {
-      ++values.back().value;
-      return true;
-    }
-    sleepers.push_back(std::move(move));
-    const auto next = std::find_if(wanted.begin(), wanted.end(), [&](ActorId actor) { return !is_asleep(actor); });
-    if (next == wanted.end()) return false;
-    move = {*next, {}};
-    return true;
-  }
-};
-
 class Walk {
  public:
   Walk(Runner& runner, std::optional<uint32_t> bound)
@@ -81,34 +36,41 @@ class Walk {
 
   Exhaustion run(const std::function<bool(const Run&)>& on_run) {
     bool stopped = false;
-    uint64_t runs = 0;
-    do {
-      if (++runs > kMostRunsPerSchedule * (ends_.size() + 10)) {
-        return conclude("Exhaustive search gave up: nearly all of its runs repeated earlier ones.");
-      }
+    bool finished = false;
+    for (uint64_t runs = 0; !finished; ++runs) {
       if (stopped || runner_.must_stop())
         return conclude("Exhaustive search stopped before it had seen all schedules.");
-      write_plan();
+      if (runs > kMostRunsPerSchedule * (ends_.size() + 10)) {
+        return conclude("Exhaustive search gave up: nearly all of its runs repeated earlier ones.");
+      }
+      clear_plan();
+      const bool probing = !bound_ && is_time_to_probe(runs) && probes_.write(plan_);
+      if (!probing) write_plan();
       const Run run = runner_.run(world::Mode::kSearch, {}, false);
-      const bool ended = run.ending == Ending::kPass || run.ending == Ending::kBehindFault;
-      const bool controlled = ended || run.ending == Ending::kFinding || run.ending == Ending::kRedundant;
-      std::string obstacle = controlled ? check_log() : "a schedule was not under control to its end";
-      const bool is_new = !obstacle.empty() || absorb(run.ending);
+      const std::string obstacle = find_obstacle(run.ending, probing);
+      const bool is_new = !obstacle.empty() || absorb(run.ending, probing);
       if (run.ending != Ending::kRedundant && is_new) stopped = !on_run(run);
       if (!obstacle.empty()) return conclude("Exhaustive search gave up: " + obstacle + ".");
-    } while (advance());
+      finished = !probing && !advance();
+    }
     return conclude(overruled_ ? "Exhaustive search is not complete: some orders lie within sections that rankle never "
                                  "preempts."
                                : "");
   }
 
  private:
-  void write_plan() {
+  // A short search needs no probes, and a long one should not be slowed by them.
+  static bool is_time_to_probe(uint64_t runs) { return runs >= 32 && runs % (runs < 256 ? 2 : 16) == 0; }
+
+  void clear_plan() {
     log_.clear();
     plan_.actors.clear();
     plan_.values.clear();
     plan_.sleepers.clear();
     plan_.touches.clear();
+  }
+
+  void write_plan() {
     for (const Node& node : path_) {
       plan_.actors.push_back(node.move.actor);
       for (const search::Value& value : node.values) plan_.values.push_back(value.value);
@@ -124,11 +86,16 @@ class Walk {
   }
 
   // Says why the log cannot be used, if it cannot.
-  std::string check_log() const {
+  std::string find_obstacle(Ending ending, bool probing) const {
+    const Ending kControlled[] = {Ending::kPass, Ending::kBehindFault, Ending::kFinding, Ending::kRedundant};
+    if (std::count(std::begin(kControlled), std::end(kControlled), ending) == 0) {
+      return "a schedule was not under control to its end";
+    }
     if (log_.overflowed || uint64_t{log_.moves.size()} * runner_.world().actors.size() > kMostClockEntries) {
       return "a schedule is too long for it";
     }
     if (!log_.moves.empty() && !log_.ended) return "a schedule was cut off";
+    if (probing) return "";
     bool repeats = log_.moves.size() >= path_.size();
     for (uint32_t index = 0; repeats && index < path_.size(); ++index) {
       const Move& move = log_.moves[index];
@@ -142,13 +109,20 @@ class Walk {
     return repeats ? "" : "the program did not repeat its steps under the same choices";
   }
 
-  // Adds the run to the tree. Returns whether it reached an end that no earlier run has.
-  bool absorb(Ending ending) {
+  // Returns whether the run reached an end that no earlier run has.
+  bool absorb(Ending ending, bool probing) {
     if (log_.moves.empty()) return ends_.insert(0).second;
     const bool exits = ending == Ending::kPass && !bound_;
     if (exits) let_exit_commute();
-    const uint32_t branch = path_.empty() ? 0 : path_.size() - 1;
+    const uint32_t branch = probing || path_.empty() ? 0 : path_.size() - 1;
     const Races races = find_races(log_, runner_.world().actors.size(), bound_ ? log_.moves.size() : branch);
+    if (probing || path_.empty()) probes_.note(log_, races);
+    if (!probing) grow_tree(branch, races);
+    if (!probing && exits) want_another(path_.back());
+    return ending != Ending::kRedundant && ends_.insert(races.states.back()).second;
+  }
+
+  void grow_tree(uint32_t branch, const Races& races) {
     for (uint32_t index = branch; index < log_.moves.size(); ++index) {
       if (index == path_.size()) {
         if (bound_ && !is_worth_a_visit(index, races)) break;
@@ -157,8 +131,6 @@ class Walk {
       record_move(index);
     }
     for (const Reversal& reversal : races.reversals) reverse(reversal);
-    if (exits) want_another(path_.back());
-    return ending != Ending::kRedundant && ends_.insert(races.states.back()).second;
   }
 
   // The exit that ends a passing schedule only takes steps away from the others. So it is enough to put it off while
@@ -274,6 +246,7 @@ class Walk {
   Exhaustive::Plan& plan_;
   Exhaustive::Log& log_;
   std::vector<Node> path_;
+  Probes probes_;
   std::unordered_set<uint64_t> ends_;
   std::unordered_map<uint64_t, uint32_t> fewest_preemptions_;  // By state.
   bool overruled_ = false;

@@ -10,6 +10,7 @@ using trace::Turn;
 using Pair = std::optional<std::pair<uint64_t, uint64_t>>;
 
 constexpr Budget kBudget{.runs = 100, .steps = 5'000'000};
+constexpr uint64_t kMostStepsBack = 2;
 constexpr size_t kMostTurns = 24;  // The rest of a shrunk run is polling, or comes long after the damage.
 
 void append(Turns& turns, Turn turn) {
@@ -65,28 +66,40 @@ class PairFinder {
     actor_ = actor;
     goes_early_ = goes_early;
     uint64_t first = firsts.begin;
-    uint64_t second = seconds.end - 1;
+    const uint64_t second = seconds.end - 1;
     if (trials_.spent() || !Trials::passes(reorder(first, second))) return std::nullopt;
     for (uint64_t too_late = firsts.end; first + 1 < too_late && !trials_.spent();) {
       const uint64_t middle = (first + too_late) / 2;
       (Trials::passes(reorder(middle, second)) ? first : too_late) = middle;
     }
+    // A guide skips what does not fit, so a run may have passed only because a lock kept it from the new order. Then
+    // the step that took the lock, a little earlier, is the one.
+    for (uint64_t back = 0; back <= std::min(kMostStepsBack, first - firsts.begin); ++back) {
+      const uint64_t earliest = earliest_second(first - back, seconds);
+      if (!trials_.spent() && decides(first - back, earliest)) return std::pair(first - back, earliest);
+    }
+    return std::nullopt;
+  }
+
+  uint64_t earliest_second(uint64_t first, Steps seconds) {
+    uint64_t second = seconds.end - 1;
     for (uint64_t too_early = seconds.begin - 1; too_early + 1 < second && !trials_.spent();) {
       const uint64_t middle = (too_early + second) / 2;
       (Trials::passes(reorder(first, middle)) ? second : too_early) = middle;
     }
-    if (trials_.spent() || !decides(first, second)) return std::nullopt;
-    return std::pair(first, second);
+    return second;
   }
 
-  // A guide skips what does not fit, so the passing run must be seen to take `second` first. And the failure must come
-  // back when either step keeps its place.
+  // The program passes in the other order, and not when either step keeps its place.
   bool decides(uint64_t first, uint64_t second) {
     const size_t turn = std::upper_bound(begins_.begin(), begins_.end(), second) - begins_.begin() - 1;
-    if (!is_early(turns()[turn].actor)) return false;
-    const Run other_order = reorder(first, second);
-    return Trials::passes(other_order) && starts_with(other_order.choices.turns, early_part(first, second)) &&
-           trials_.fails_alike(reorder(first, second - 1)) && trials_.fails_alike(reorder(first + 1, second));
+    return is_early(turns()[turn].actor) && passes_reordered(first, second) &&
+           trials_.fails_alike(reorder(first, second - 1)) && !passes_reordered(first + 1, second);
+  }
+
+  bool passes_reordered(uint64_t first, uint64_t second) {
+    const Run run = reorder(first, second);
+    return Trials::passes(run) && starts_with(run.choices.turns, early_part(first, second));
   }
 
   bool is_early(ActorId actor) const { return (actor == actor_) == goes_early_; }

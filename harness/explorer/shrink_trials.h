@@ -22,7 +22,8 @@ class Trials {
   Run run(const trace::Choices& script) {
     Run run = runner_.run(world::Mode::kGuide, script, kind_ == trace::FindingKind::kLivelock);
     left_.runs -= std::min<uint64_t>(left_.runs, 1);
-    left_.steps -= std::min(left_.steps, run.steps - std::min(run.steps, run.first_choice));
+    // Start-up is not run again, but a long one leaves a large process, whose forks and steps are slow.
+    left_.steps -= std::min(left_.steps, run.steps + run.first_choice);
     return run;
   }
 

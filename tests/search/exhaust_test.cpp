@@ -91,6 +91,27 @@ TEST(Exhaust, RunsThreadsThatTheExitCutsOffOnceAndFindsTheirFailures) {
   }
 }
 
+TEST(Exhaust, FindsAnEarlyRaceBeforeTheManyLateOnes) {
+  Body early = {{Do::kAdd, 1, 1}, {Do::kSleep, 1}};
+  Body late = {{Do::kAdd, 1, 1}, {Do::kFailIf, 0}, {Do::kSleep, 1}};
+  for (Body* body : {&early, &late}) body->insert(body->end(), 12, {Do::kAdd, 0, 1});  // 2.7 million orders.
+  Machine machine(threads({early, late}));
+  explorer::Run last;
+  explorer::exhaust(machine, std::nullopt, [&](const explorer::Run& run) {
+    last = run;
+    return run.ending == world::Ending::kPass && machine.runs() < 200;
+  });
+  EXPECT_EQ(last.ending, world::Ending::kFinding);
+}
+
+TEST(Exhaust, CountsEachScheduleOnceThoughProbesRepeatSome) {
+  Machine machine(threads(std::vector<Body>(5, kSection)));
+  const Walked walked = walk(machine);
+  EXPECT_TRUE(walked.exhaustion.complete);
+  EXPECT_EQ(walked.exhaustion.distinct, 120U);
+  EXPECT_EQ(walked.reported, 120U);
+}
+
 TEST(Exhaust, IsCompleteOnlyIfNothingIsLeft) {
   for (const uint64_t allowed : {1, 5, 7}) {
     Machine machine(threads({kSection, kSection, kSection}));

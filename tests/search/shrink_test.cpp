@@ -37,6 +37,23 @@ TEST(Shrink, CutsALostUpdateToOnePreemptionAndNamesItsPair) {
   }
 }
 
+TEST(Shrink, NamesTheStepsThatTakeALockAndNotItsRelease) {
+  const auto locked = [](int name, Instruction access) { return Body{{Do::kLock, name}, access, {Do::kUnlock, name}}; };
+  Body set = locked(0, {Do::kStore, 0, 1});
+  Body check = locked(0, {Do::kLoad, 0});
+  set.push_back({Do::kStore, 1, 1});
+  check.insert(check.end(), {{Do::kSkipIf, 0, 2}, {Do::kLoad, 1}, {Do::kFailIf, 0}});
+  const Program program = threads({set, check});
+  for (uint64_t seed = 0; seed < 10; ++seed) {
+    Machine machine(program);
+    const explorer::Shrunk shrunk =
+        explorer::shrink(machine, explore(program, Strategy::kPos, seed, 500).failure.value());
+    machine.run(world::Mode::kReplay, shrunk.run.choices, false);
+    EXPECT_EQ(machine.instruction_at(shrunk.critical_steps.value().first).what, Do::kLock);
+    EXPECT_EQ(machine.instruction_at(shrunk.critical_steps.value().second).what, Do::kLock);
+  }
+}
+
 TEST(Shrink, NamesNoPairForAFailureThatNoOrderAvoids) {
   const Body add = padded({{Do::kAdd, 0, 1}}, 5);
   const Program program = threads({add, add}, {{Do::kLoad, 0}, {Do::kFailIf, 2}});
