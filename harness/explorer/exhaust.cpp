@@ -112,7 +112,8 @@ class Walk {
   // Returns whether the run reached an end that no earlier run has.
   bool absorb(Ending ending, bool probing) {
     if (log_.moves.empty()) return ends_.insert(0).second;
-    const bool exits = ending == Ending::kPass && !bound_;
+    // With several ranks, the same exit would not end the schedule if it came earlier.
+    const bool exits = ending == Ending::kPass && !bound_ && runner_.world().settings.ranks == 1;
     if (exits) let_exit_commute();
     const uint32_t branch = probing || path_.empty() ? 0 : path_.size() - 1;
     const Races races = find_races(log_, runner_.world().actors.size(), bound_ ? log_.moves.size() : branch);

@@ -31,7 +31,7 @@ const Body kSection = {{Do::kLock, 0}, {Do::kAdd, 0, 1}, {Do::kUnlock, 0}, {Do::
 // RANKLE_RANDOM_PROGRAMS sets how many are tried.
 TEST(Exhaust, ReachesExactlyTheOutcomesOfBruteForce) {
   const char* wanted = std::getenv("RANKLE_RANDOM_PROGRAMS");
-  const uint64_t programs = wanted == nullptr ? 600 : std::stoull(wanted);
+  const uint64_t programs = wanted == nullptr ? 1000 : std::stoull(wanted);
   uint64_t compared = 0;
   for (uint64_t seed = 0; seed < programs; ++seed) {
     Machine machine(random_program(seed));

@@ -60,6 +60,7 @@ def test_the_loaders_findings_shrink(rankle, variant, most):
     assert rankle.finds("failure", LOADER, variant).finding["preemptions"] <= most
 
 
+@pytest.mark.slow
 def test_the_benchmark_counts_as_the_command_does(rankle):
     command = [BUILD / "bin" / "search_benchmark", "--seeds", "1", "--first-seed", "4", "--reruns", "2", "peterson"]
     table = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()

@@ -50,7 +50,7 @@ class Machine::State {
     for (const Body& each : program_.bodies) {
       for (const Instruction& instruction : each) {
         const bool exits = instruction.what == Do::kExit || instruction.what == Do::kMayDie;
-        may_cut_off_ |= exits && program_.bodies.size() > program_.ranks;
+        may_cut_off_ |= exits && program_.ranks == 1;
       }
     }
     world.settings.seed = seed;
@@ -284,7 +284,7 @@ class Machine::State {
   std::shared_ptr<world::Checkpoint> checkpoint_ = zeroed<world::Checkpoint>();
   std::array<int, 16> variables_{};
   std::vector<Thread> threads_;
-  bool may_cut_off_ = false;   // A process has several threads, and one of them may end it.
+  bool may_cut_off_ = false;   // There is one process, and a thread may end it before the others.
   uint64_t exits_ = 0;         // A hash of what the threads that ended processes saw.
   uint32_t alternatives_ = 0;  // Of the last value choice.
 };
