@@ -100,7 +100,7 @@ def test_a_large_interpreter_keeps_its_exit_status(rankle, python, tmp_path, end
         "sys.modules.update({f'module{n}': sys for n in range(700)})\n"
         "class Crash:\n def __init__(self, leave): self.leave = leave\n def __del__(self): self.leave(3)\n"
         "done = []\n"
-        "threading.Thread(target=done.append, args=[1]).start()\n"
+        "threading.Thread(target=lambda: done.append(1)).start()\n"
         f"late = not done\n{ending}\n"
     )
     if found_at is None:

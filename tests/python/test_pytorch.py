@@ -13,6 +13,7 @@ def env(with_package, torch_python):
     return with_package | {"PATH": f"{Path(torch_python).parent}:{with_package['PATH']}"}
 
 
+@pytest.mark.slow
 def test_loader_race(rankle, torch_python, env):
     program = (torch_python, SCENARIOS / "loader_race.py")
     names = ["jit_extension.so", "_jit_compile", "replica_"]
