@@ -50,6 +50,17 @@ def no_switch_without_a_call(bad):
     assert total == 6
 
 
+def many_wait_for_the_gil(bad):
+    """_thread does not wait for a new thread, so they pile up while their creator holds the GIL."""
+    import _thread
+
+    done = []
+    for _ in range(20):
+        _thread.start_new_thread(done.append, (1,))
+    while len(done) < 20:
+        time.sleep(0.01)
+
+
 def switch_at_a_back_edge(bad):
     order = []
 

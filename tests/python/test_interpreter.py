@@ -30,6 +30,7 @@ def test_finds_the_bug_and_passes_the_fix(rankle, python, behaviour, kind, names
     ("behaviour", "schedules"),
     [
         ("no_switch_without_a_call", 100),
+        ("many_wait_for_the_gil", 30),
         ("daemon_outlives_the_interpreter", 10),
         ("signals", 10),
         ("subprocesses", 10),

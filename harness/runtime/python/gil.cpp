@@ -53,7 +53,8 @@ ObjectId gil_object() {
   world::World& world = the_world();
   if (state.pid != world.my_process().pid) {
     state.pid = world.my_process().pid;
-    state.object = world.object(ObjectKind::kMutex, world.me().process, reinterpret_cast<uintptr_t>(state.gil));
+    // Not a mutex, whose release lets in only a few waiters and counts on them to release it in turn.
+    state.object = world.object(ObjectKind::kOther, world.me().process, reinterpret_cast<uintptr_t>(state.gil));
     world.label(state.object, "GIL");
   }
   return state.object;
