@@ -70,6 +70,7 @@ enum class ChoiceKind : uint8_t {
   kToolSpeed,       // 1: a build tool ends before any timer fires.
   kGpuRule,         // Where NVIDIA's rules allow several behaviours.
   kGpuFault,        // Above 0: an injected GPU fault happens at this operation.
+  kShutdown,        // 1: a large interpreter is torn down before its process exits. The world picks it, not a strategy.
 };
 
 enum class FindingKind : uint8_t {

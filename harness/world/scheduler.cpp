@@ -237,7 +237,7 @@ uint32_t World::choose(ChoiceKind kind, uint32_t alternatives) {
   } else if (state.searcher_on && (state.script_done || order.script.turns.empty())) {
     constexpr uint64_t kShutdownPeriod = 32;  // It takes far longer than the rest of a schedule.
     pick.value =
-        kind == ChoiceKind{7} ? order.index % kShutdownPeriod == 1 : searcher.choose(scene, kind, alternatives);
+        kind == ChoiceKind::kShutdown ? order.index % kShutdownPeriod == 1 : searcher.choose(scene, kind, alternatives);
   }
   if (pick.value == 0) return 0;
   if (taken.picks.full()) {

@@ -25,7 +25,7 @@ Object* after_other_exit_functions(Object* /*self*/, Object* /*arguments*/) {
   world::World& world = the_world();
   const bool is_rank = controlled() && world.me().process < world.settings.ranks;
   if (is_rank && interpreter.size(interpreter.modules()) > kManyModules && script_has_ended() &&
-      (has_raised() || (world.state.searching && world.choose(trace::ChoiceKind{7}, 2) == 0))) {
+      (has_raised() || (world.state.searching && world.choose(trace::ChoiceKind::kShutdown, 2) == 0))) {
     std::fflush(nullptr);
     exit_with_status(has_raised() ? 1 : 0, 0);
   }
