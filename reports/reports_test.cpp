@@ -88,6 +88,21 @@ TEST(Text, ShowsWhoElseUsedTheFileThatTheErrorNames) {
                   "  thread 1: open /build/a.so: ENOENT (step 0)\n  Later, thread 2: rename /build/a.so (step 2)\n"));
 }
 
+TEST(Text, SaysBetweenWhichLinesOfACallerAnActorWasPaused) {
+  trace::Result result = deadlock();
+  trace::Finding& finding = result.findings[0];
+  finding.stacks = {{{"bump", "v.py", 3}, {"compile", "c.py", 10}},
+                    {{"acquire", "l.py", 5}, {"compile", "c.py", 20}},
+                    {{"acquire", "l.py", 6}, {"compile", "c.py", 20}}};
+  finding.steps = {{0, 1, 0, OpKind::kFile, "open", "a", "", 0},
+                   {1, 1, 0, OpKind::kFile, "stat", "b", "", 1},
+                   {2, 2, 0, OpKind::kFile, "open", "c", "", trace::kNone, true},
+                   {3, 1, 0, OpKind::kFile, "flock", "b", "", 2}};
+  const std::string text = render_text(result, false);
+  EXPECT_TRUE(has(text, "thread 1, from step 2 to 3, before: flock b"));
+  EXPECT_TRUE(has(text, "In acquire: from l.py:5 to l.py:6\n    In compile: from c.py:10 to c.py:20\n"));
+}
+
 TEST(Text, RanksThatAgreeShareAColumn) {
   trace::Result result = deadlock();
   for (int rank = 0; rank < 1024; ++rank) {

@@ -176,6 +176,7 @@ Chapter finding_chapter(const Result& result, const Finding& finding) {
   add_sections(chapter, stall_sections(finding));
   add_sections(chapter, rank_sections(finding));
   add_section(chapter, waits_section(finding));
+  add_section(chapter, pauses_section(finding));
   add_section(chapter, steps_section(finding));
   add_section(chapter, files_section(finding));
   add_section(chapter, output_section(finding));
