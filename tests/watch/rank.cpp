@@ -31,6 +31,14 @@ void follow_event() {
   cudaStreamWaitEvent(other_stream, event, 0);
 }
 
+// Ranks start together however busy the machine is.
+void meet(const char* path) {
+  const int fd = open(path, O_CREAT | O_WRONLY | O_APPEND, 0600);
+  const bool counted = write(fd, "+", 1) == 1;
+  while (counted && lseek(fd, 0, SEEK_END) < number_in("RANKS", 1)) usleep(1000);
+  close(fd);
+}
+
 void hold() { close(open(getenv("HOLD"), O_CREAT | O_WRONLY, 0600)); }
 
 // A watchdog always finds its collective unfinished, though this thread sees each of them finish.
@@ -92,6 +100,7 @@ extern "C" void step(const char* word, long count) {
     cudaStreamCreateWithFlags(&stream, kNonBlocking);
     cudaStreamCreateWithFlags(&other_stream, kNonBlocking);
     cudaEventCreate(&event);
+    if (getenv("MEET")) meet(getenv("MEET"));
   }
   for (long i = 0; name == "reduce" && i < count; ++i) reduce_gradients();
   for (long i = 0; name == "follow" && i < count; ++i) follow_event();

@@ -39,7 +39,7 @@ def launch(rank, tmp_path):
             f"{shlex.join(map(str, program))} {words} &"
             for i, words in enumerate(steps)
         ]
-        return ["sh", "-c", "\n".join([*starts, "wait"])]
+        return ["sh", "-c", "\n".join([f"export MEET={tmp_path}/meet$$", *starts, "wait"])]
 
     return command
 
@@ -124,7 +124,7 @@ def test_rings_survive_the_whole_job_being_killed(rankle, launch, tmp_path, copi
     out = tmp_path / "out"
     environment = os.environ | ({"RANKLE_WATCH_COPY": "1"} if copied else {})
     with start(rankle, out, *QUICK, "--", *launch("reduce hold device", "sleep 60000"), env=environment) as watch:
-        until(lambda: (out / "result.json").exists() and len(list(out.glob("*.ring"))) == 2)
+        until(lambda: (out / "result.json").exists() and "rank 1 has not" in rankle("report", out).stdout)
         os.killpg(watch.pid, signal.SIGKILL)
     (out / "result.json").unlink()
     outcome = rankle("report", out, "--check")
