@@ -72,6 +72,10 @@ void run_others(const char* call) {
     return false;
   }
   if (world.me().streak >= spin::kLongestStreak && !op.minor) spin::give_way(call, op.site);
+  if (op.minor && !world.settings.detailed && !world.has_signal() && world.take_minor_step(op)) {
+    this_thread().clock_reads = 0;
+    return false;
+  }
   for (;;) {
     if (deadline == kForever) {
       world.announce(op);

@@ -38,6 +38,18 @@ class Searcher {
   ActorId pick(const Scene& scene);
   // The actor takes its step now.
   void on_step(const Scene& scene, ActorId actor);
+  // In place of `on_ready`, `pick` and `on_step`, for a minor operation that the current actor has just announced.
+  // False, with nothing done, unless they would let it go on.
+  bool passes_over(const Scene& scene) {
+    if (is_exhaustive() || bench_.studied || recipe_.switches_anywhere || trail_ != nullptr) return false;
+    if (scene.current != last_stepper_) return false;
+    const ObjectId object = scene.actors[scene.current].op.object;
+    if (object != kNone && (sharing_[object] == Sharing::kUnknown || sharing_[object] == Sharing::kProbed))
+      return false;
+    steps_ += scene.runnable.size() > 1 ? 1 : 0;
+    interleaving_.on_step(scene, scene.current);
+    return true;
+  }
   // The step in progress turns out to touch one more object. A lock is told before it changes.
   void on_touch(const Scene& scene, ObjectId object, trace::Access access);
   // The step in progress could not have been taken before the object's last write. That orders the two without a race.

@@ -9,7 +9,7 @@ namespace rankle::world {
 void World::start(const search::Knowledge& knowledge) {
   knowledge_ = &knowledge;
   state = {};
-  state.io = object(ObjectKind::kOther, kNone, 0);
+  state.io = look_up_or_add(ObjectKind::kOther, kNone, 0);
   for (const trace::Fault& fault : settings.faults) {
     state.kill_pending |= fault.kind == trace::FaultKind::kKill && !fault.in_collective;
   }

@@ -22,7 +22,7 @@ ObjectId World::find_object(ObjectKind kind, ProcessId scope, uint64_t name) con
   return id;
 }
 
-ObjectId World::object(ObjectKind kind, ProcessId scope, uint64_t name) {
+ObjectId World::look_up_or_add(ObjectKind kind, ProcessId scope, uint64_t name) {
   if (const ObjectId known = find_object(kind, scope, name); known != kNone) return known;
   if (objects.full()) {
     end(Ending::kLostControl, Text("the program used more than ", search::kMaxObjects, " locks and files"));

@@ -7,7 +7,6 @@ namespace {
 
 using trace::ChoiceKind;
 
-constexpr uint32_t kStepsPerTick = 1024;
 constexpr uint32_t kSettlingPolls =
     2000;  // How long start-up waits for background threads that spin before they sleep.
 
@@ -210,10 +209,9 @@ void World::take_step(ActorId id) {
     }
     if (state.searcher_on) searcher.on_step(scene, id);
   }
-  observe(uint64_t{id} << 8 | static_cast<uint8_t>(op.kind));
   scene.current = id;
-  ++actor.streak;
-  if (++scene.step > settings.max_steps) {
+  count_step(id, op.kind);
+  if (scene.step > settings.max_steps) {
     end(Ending::kLostControl,
         Text("a schedule took more than ", settings.max_steps, " steps; if the program does end, raise --max-steps"));
   }

@@ -77,7 +77,8 @@ struct Progress {
   uint32_t turn = 0;  // Position in the script.
   uint32_t turn_steps = 0;
   uint32_t alarms = 0;
-  ObjectId io = kNone;  // Waits for descriptors and file locks queue here.
+  ObjectId io = kNone;       // Waits for descriptors and file locks queue here.
+  ObjectId last_object = 0;  // A lock is looked up several times in a row.
   Outcome outcome;
 };
 
@@ -104,7 +105,12 @@ class World {
   ActorId find_thread(int32_t tid) const;
 
   // Objects. `scope` is the process whose address `name` is, or kNone.
-  ObjectId object(ObjectKind kind, ProcessId scope, uint64_t name);
+  ObjectId object(ObjectKind kind, ProcessId scope, uint64_t name) {
+    const Object& last = objects[state.last_object];
+    if (last.name != name || last.scope != scope || last.kind != kind)
+      state.last_object = look_up_or_add(kind, scope, name);
+    return state.last_object;
+  }
   ObjectId find_object(ObjectKind kind, ProcessId scope, uint64_t name) const;
   void label(ObjectId object, std::string_view text) { objects[object].label = journal.intern(text); }
 
@@ -123,6 +129,18 @@ class World {
 
   // Takes a step, and returns who takes it. kNone: the schedule is over, and `state.outcome` says why.
   ActorId next();
+  // `announce` and `next` in one, for the common case that nobody is switched to at a minor operation. If it returns
+  // false, no step was taken.
+  bool take_minor_step(const Op& op) {
+    if (!state.searcher_on || !state.script_done || (state.busy_steps + 1) % kStepsPerTick == 0) return false;
+    if (scene.step >= settings.max_steps || taken.turns.empty() || over()) return false;
+    scene.actors[current()].op = op;
+    if (!searcher.passes_over(scene)) return false;
+    ++state.busy_steps;
+    ++taken.turns.back().steps;
+    count_step(current(), op.kind);
+    return true;
+  }
   // Holds the current actor at its next announcement, if the search has not begun and the actor is not quiet.
   void end_startup();
   // Whether what this process does to files and channels could race with another process or a kill.
@@ -188,8 +206,10 @@ class World {
  private:
   friend struct Checkpoint;
   static constexpr uint32_t kBuckets = 1 << 18;
+  static constexpr uint32_t kStepsPerTick = 1024;
   using Timers = FixedVector<ActorId, trace::kMaxActors>;
 
+  ObjectId look_up_or_add(ObjectKind kind, ProcessId scope, uint64_t name);
   void make_runnable(ActorId actor);
   void remove_runnable(ActorId actor);
   void enqueue(ObjectId object, ActorId actor);
@@ -202,6 +222,11 @@ class World {
   ActorId pick_without_preempting();
   void begin_search();
   void take_step(ActorId actor);
+  void count_step(ActorId actor, OpKind kind) {
+    observe(uint64_t{actor} << 8 | static_cast<uint8_t>(kind));
+    ++actors[actor].streak;
+    ++scene.step;
+  }
 
   void start_timer(ActorId actor, Nanos deadline, Timer timer);
   void stop_timer(ActorId actor);
