@@ -167,7 +167,8 @@ class Search {
     const Run again = pool_->first().run(Mode::kReplay, run.choices, false);
     if (again.ending == Ending::kRunning || (again.ending == run.ending && again.trace_hash == run.trace_hash))
       return true;
-    result_.reason = explain_divergence(session_, launch_, run.choices);
+    const std::string reason = explain_divergence(session_, launch_, run.choices);
+    if (!interrupted()) result_.reason = reason;
     over_ = true;
     return false;
   }

@@ -19,7 +19,10 @@ void describe(ActorId self) {
   world::Actor& actor = world.actors[self];
   const Op& op = world.scene.actors[self].op;
   const bool blocked = actor.state == ActorState::kBlocked && thread.waiting != nullptr;
-  const bool at_lock = actor.state == ActorState::kReady && op.blocked_by != 0 && !world.scene.can_run(self);
+  // The actor that ended the schedule has long since got the lock that it last asked for.
+  const bool is_running = !is_hang(world.state.outcome.ending) && self == world.state.outcome.actor;
+  const bool at_lock =
+      !is_running && actor.state == ActorState::kReady && op.blocked_by != 0 && !world.scene.can_run(self);
   if (actor.kind == world::ActorKind::kService) actor.hang = world::Hang::kIdle;
   if (actor.kind == world::ActorKind::kService || (!blocked && !at_lock)) return;
 
