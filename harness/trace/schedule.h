@@ -1,4 +1,4 @@
-// A schedule file: the command, the options and the choices. docs/formats.md describes the format.
+// A schedule file: the command, the options and the choices. docs/usage.md describes the format.
 #pragma once
 
 #include <optional>
