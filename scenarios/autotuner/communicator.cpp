@@ -42,7 +42,7 @@ std::vector<Communicator> Communicator::for_threads(int ranks) {
 
 Communicator Communicator::for_process(int rank, int ranks) {
   const std::string path = fixtures::user_cache("nccl-id-" + std::to_string(launcher_variable("MASTER_PORT", 0)));
-  if (rank == 0) fixtures::make_directories(fixtures::user_cache(""));
+  if (rank == 0) fixtures::make_directories(fixtures::user_cache());
   const ncclUniqueId id = rank == 0 ? publish_id(path) : await_id(path);
   ncclComm_t handle = nullptr;
   check(ncclCommInitRank(&handle, ranks, id, rank), "ncclCommInitRank");

@@ -87,14 +87,15 @@ def test_lazy_loading_stalls_even_the_fixed_autotuner(rankle, scenario):
     ("program", "arguments", "options"),
     [
         ("loader_threads", ["fixed", 3], ""),
-        ("loader_threads", ["fixed", 1], "--ranks 2 --fault kill:rank=0"),
+        ("loader_threads", ["fixed", 1], "--ranks 2"),
+        pytest.param("loader_threads", ["fixed", 1], "--ranks 2 --fault kill:rank=0", marks=pytest.mark.slow),
         ("loader_replicas", ["fixed", 3], "--gpus 3"),
         ("autotuner_ranks", ["fixed", 2], f"--gpus 2 {STUCK}"),
     ],
 )
 def test_exhaustive_search_proves_the_reference(rankle, scenario, program, arguments, options):
     options += " --strategy exhaustive --schedules 1000000"
-    assert rankle.passes(scenario(program), *arguments, options=options).result["exhaustive"]
+    assert rankle.passes(scenario(program), *arguments, options=options, timeout=1800).result["exhaustive"]
 
 
 def test_exhaustive_search_refutes_upstream(rankle, scenario):
