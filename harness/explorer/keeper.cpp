@@ -13,9 +13,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <iterator>
 
 #include "explorer/sanitizer.h"
 #include "runtime/hooks.h"
@@ -117,7 +119,7 @@ void kill_descendants() {
   for (;;) {
     std::ifstream children(fmt::format("/proc/self/task/{}/children", getpid()));
     if (!children) kill(0, SIGKILL);  // The keeper's own process group, which it founded.
-    for (pid_t child = 0; children >> child;) kill(child, SIGKILL);
+    std::for_each(std::istream_iterator<pid_t>(children), {}, [](pid_t child) { kill(child, SIGKILL); });
     if (waitpid(-1, nullptr, 0) < 0 && errno == ECHILD) return;
     while (waitpid(-1, nullptr, WNOHANG) > 0) {
     }

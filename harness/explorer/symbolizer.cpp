@@ -72,7 +72,7 @@ int find_local_debuginfo(Dwfl_Module* module, void** data, const char* name, Dwa
 }  // namespace
 
 std::string short_name(const std::string& symbol) {
-  const std::string mangled = symbol.substr(0, symbol.find_first_of("@."));
+  std::string mangled = symbol.substr(0, symbol.find_first_of("@."));
   if (!mangled.starts_with("_Z")) return mangled;
   const std::unique_ptr<char, void (*)(void*)> full(abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr),
                                                     free);

@@ -128,7 +128,9 @@ def wait_until(condition):
 def test_interrupt_keeps_the_findings_and_leaves_no_process(rankle, program, tmp_path):
     copy = Path(shutil.copy(program, tmp_path))
     out = tmp_path / "out"
-    search = subprocess.Popen([rankle.path, "run", "--keep-going", "--schedules", "1000000000", "--out", out, "--", copy])
+    search = subprocess.Popen(
+        [rankle.path, "run", "--keep-going", "--schedules", "1000000000", "--out", out, "--", copy]
+    )
     wait_until(lambda: list(out.glob("*.schedule")) and processes_of(copy))
     search.send_signal(signal.SIGINT)
     assert search.wait(60) == 1

@@ -69,7 +69,10 @@ long transfer(Syscall& call, bool sending) {
     const bool is_empty_read = !sending && Buffers(call).total() == 0;
     long result = blocks && !sending && !is_empty_read ? await_ready(call, fd, POLLIN) : 0;
     if (result == 0) result = run_without_blocking(attempt);
-    if (result == -EAGAIN && blocks && sending && (result = await_ready(call, fd, POLLOUT)) == 0) continue;
+    if (result == -EAGAIN && blocks && sending) {
+      result = await_ready(call, fd, POLLOUT);
+      if (result == 0) continue;
+    }
     if (result == -EPIPE && done == 0 && (message_flags(call) & MSG_NOSIGNAL) == 0) {
       raise_signal(local.process, the_world().current(), SIGPIPE);
     }
