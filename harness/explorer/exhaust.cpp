@@ -89,7 +89,7 @@ class Walk {
   std::string find_obstacle(Ending ending, bool probing) const {
     const Ending kControlled[] = {Ending::kPass, Ending::kBehindFault, Ending::kFinding, Ending::kRedundant};
     if (std::count(std::begin(kControlled), std::end(kControlled), ending) == 0) {
-      return "a schedule was not under control to its end";
+      return ending == Ending::kRunning ? "it was stopped" : "a schedule was not under control to its end";
     }
     if (log_.overflowed || uint64_t{log_.moves.size()} * runner_.world().actors.size() > kMostClockEntries) {
       return "a schedule is too long for it";

@@ -134,6 +134,7 @@ ncclResult_t complete(const Group& group) {
 // thread, even if nothing in it would wait (ncclGroupEndInternal in group.cc).
 std::vector<CommPtr> background_comms(const Group& group) {
   std::vector<CommPtr> comms;
+  comms.reserve(group.batches.size());
   for (const Batch& batch : group.batches) comms.push_back(batch.comm);
   for (const Setup& setup : group.setups) {
     if (setup.always_blocks) return {};

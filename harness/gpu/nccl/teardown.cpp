@@ -38,6 +38,7 @@ void await_ranks(Comm& comm, std::vector<int> ranks, bool Member::*flag) {
   };
   const auto explain = [&] {
     std::vector<Collective::Absent> absent;
+    absent.reserve(ranks.size());
     for (const int rank : ranks) absent.push_back(find_host(clique, rank));
     return waiting_for(absent, text("finalize, destroy or abort communicator ", clique.number));
   };

@@ -107,7 +107,7 @@ Image read_image(const void* image, size_t size) {
     if (!fat_binary || std::string_view(fat_binary, kFatMagic.size()) != kFatMagic) {
       throw Malformed("the wrapper does not point to a fat binary");
     }
-    return read_fat_binary({fat_binary, PTRDIFF_MAX});
+    return read_fat_binary({fat_binary, PTRDIFF_MAX});  // NOLINT(bugprone-string-constructor): its header has the size.
   }
   if (magic == kFatMagic) return read_fat_binary(bytes);
   if (magic == kElfMagic) return read_cubin(bytes);

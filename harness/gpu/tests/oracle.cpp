@@ -107,6 +107,7 @@ void find_races(const Program& program, const std::vector<Needs>& needs, const S
 
 void explore_one_way(const Program& program, bool take_turns, Possibilities& found) {
   std::vector<Needs> needs;
+  needs.reserve(program.instructions.size());
   for (size_t index = 0; index < program.instructions.size(); ++index)
     needs.push_back(needs_of(program, index, take_turns));
   std::unordered_set<State, StateHash> seen{{}};
