@@ -68,6 +68,7 @@ void add_absent_ranks(Section& section, const Finding& finding, const Stall& sta
   std::vector<int32_t> others;
   for (const auto& entry : alike) {
     std::vector<int32_t> ranks;
+    ranks.reserve(entry.second.size());
     for (const trace::AbsentRank* absent : entry.second) ranks.push_back(absent->rank);
     if (shown++ >= kMostAbsentGroups) {
       others.insert(others.end(), ranks.begin(), ranks.end());

@@ -50,7 +50,7 @@ BEHAVIOUR(collective_results) {
       OK(cudaMemsetAsync(out, 0, 4 * sizeof(float), r.stream));
       return result == ncclSuccess && got.back() == 0 && std::equal(expected.begin(), expected.end(), got.begin());
     };
-    const auto at_root = [&](std::vector<float> values) { return r.rank == 2 ? values : std::vector<float>(); };
+    const auto at_root = [&](const std::vector<float>& values) { return r.rank == 2 ? values : std::vector<float>(); };
     OK(cudaMemsetAsync(out, 0, 4 * sizeof(float), r.stream));
     CHECK(gives(ncclAllReduce(r.data, out, 2, ncclFloat, ncclSum, r.comm, r.stream), {60, 63}));
     CHECK(gives(ncclBroadcast(r.data, out, 2, ncclFloat, 1, r.comm, r.stream), {20, 21}));

@@ -109,11 +109,11 @@ double median_reruns(const std::string& name, uint64_t most) {
   constexpr double kEnoughFailures = 5;
   const explorer::Session scratch({{RANKLE_CORPUS}}, {}, {});
   double failures = 0;
-  double runs = 0;
-  for (; runs < static_cast<double>(most) && failures < kEnoughFailures; ++runs) {
+  uint64_t runs = 0;
+  for (; runs < most && failures < kEnoughFailures; ++runs) {
     failures += fails_plainly(name, scratch.folder) ? 1 : 0;
   }
-  return failures == 0 ? kMissed : std::max(1.0, std::ceil(std::log(0.5) / std::log(1 - failures / runs)));
+  return failures == 0 ? kMissed : std::max(1.0, std::ceil(std::log(0.5) / std::log(1 - failures / static_cast<double>(runs))));
 }
 
 std::string cell(double count) { return count == kMissed ? " - |" : fmt::format(" {:g} |", count); }

@@ -69,8 +69,8 @@ void emit(std::initializer_list<uint8_t> bytes) {
 
 template <class Number>
 void emit_number(Number number) {
-  std::memcpy(next, &number, sizeof number);
-  next += sizeof number;
+  std::memcpy(next, &number, sizeof(Number));
+  next += sizeof(Number);
 }
 
 uintptr_t here() { return reinterpret_cast<uintptr_t>(next); }

@@ -56,11 +56,13 @@ int take(pthread_rwlock_t* lock, uint8_t mode, bool may_wait, Nanos deadline, co
 
 }  // namespace
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `arguments` brings its own.
 #define RANKLE_RWLOCK(name, mode, may_wait, deadline, parameters, arguments)         \
   RANKLE_ENTRY int name parameters noexcept {                                        \
     if (left_to_glibc(lock, #name, RANKLE_SITE)) return RANKLE_REAL(name) arguments; \
     return take(lock, mode, may_wait, deadline, #name, RANKLE_SITE);                 \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 #define RANKLE_RWLOCK_FAMILY(suffix, mode)                                                            \
   RANKLE_RWLOCK(pthread_rwlock_##suffix, mode, true, kForever, (pthread_rwlock_t * lock), (lock))     \
   RANKLE_RWLOCK(pthread_rwlock_try##suffix, mode, false, kForever, (pthread_rwlock_t * lock), (lock)) \
