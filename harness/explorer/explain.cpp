@@ -130,6 +130,8 @@ class Reader {
         finding_.rank_operations.push_back(
             {note.rank, static_cast<uint64_t>(note.number), text(note.text), stack(note.stack), note.flag});
         break;
+      case NoteKind::kUnsteadyInput:
+        break;
     }
   }
 

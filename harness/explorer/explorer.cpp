@@ -7,6 +7,7 @@
 #include <bit>
 #include <set>
 
+#include "explorer/divergence.h"
 #include "explorer/exhaust.h"
 #include "explorer/explain.h"
 #include "explorer/pool.h"
@@ -212,7 +213,7 @@ class Search {
   void report_progress(uint64_t schedules) {
     if (!options_.on_progress) return;
     trace::Result progress{.schedules = schedules, .steps = result_.steps, .seconds = session_.seconds()};
-    progress.distinct = session_.knowledge().distinct;
+    progress.distinct = options_.strategy == search::Strategy::kExhaustive ? schedules : session_.knowledge().distinct;
     progress.findings.resize(result_.findings.size());
     options_.on_progress(progress);
   }

@@ -25,14 +25,6 @@ std::string quoted_for_shell(const std::string& word) {
   return quoted + "'";
 }
 
-std::string describe_step(const trace::Finding& trace, size_t n) {
-  if (n >= trace.steps.size()) return "the end";
-  const trace::Step& step = trace.steps[n];
-  return fmt::format("{} in {}{}{}{}{}", trace.actors[step.actor].name, step.call,
-                     step.object.empty() ? "" : " " + step.object, step.detail.empty() ? "" : ": ", step.detail,
-                     place_of(trace, step.stack));
-}
-
 Replayed replay_on(Worker& worker, world::Mode mode, const trace::Choices& choices) {
   Replayed replayed{.run = worker.run_once(mode, choices, 1)};
   if (replayed.run.ending == Ending::kWrongSetUp) throw trace::UsageError(replayed.run.summary);
@@ -79,27 +71,6 @@ std::string reason_for(const Replayed& replayed) {
   const auto& evidence = replayed.finding.evidence;
   const std::string place = evidence.empty() ? "" : place_of(replayed.finding, evidence.back().stack);
   return replayed.run.summary + (place.empty() ? "" : fmt::format(" ({})", place.substr(1)));
-}
-
-std::string explain_divergence(const Session& session, const Launch& launch, const trace::Choices& choices) {
-  constexpr const char* kLead = "the program does not do the same each time under one schedule";
-  const trace::Finding one = replay_in_detail(session, launch, world::Mode::kGuide, choices).finding;
-  const trace::Finding other = replay_in_detail(session, launch, world::Mode::kGuide, choices).finding;
-  const auto same = [](const trace::Step& a, const trace::Step& b) {
-    return a.actor == b.actor && a.kind == b.kind && a.call == b.call && a.detail == b.detail;
-  };
-  const size_t n =
-      std::mismatch(one.steps.begin(), one.steps.end(), other.steps.begin(), other.steps.end(), same).first -
-      one.steps.begin();
-  if (n == one.steps.size() && n == other.steps.size()) {
-    return fmt::format("{}; the likely cause is a file outside TMPDIR that an earlier schedule left behind", kLead);
-  }
-  const bool file = n < one.steps.size() && one.steps[n].kind == trace::OpKind::kFile;
-  return fmt::format("{}: step {} was {} in one run, and {} in the next; the likely cause is {}", kLead,
-                     n < one.steps.size() ? one.steps[n].index : other.steps[n].index, describe_step(one, n),
-                     describe_step(other, n),
-                     file ? "a file outside TMPDIR, which is not put back between schedules"
-                          : "input that rankle does not control, such as a file outside TMPDIR, /proc or rdrand");
 }
 
 trace::Result replay(const trace::Schedule& schedule, const ReplayOptions& options, const std::string& out) {

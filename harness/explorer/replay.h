@@ -20,7 +20,4 @@ void save_schedule(const Session& session, const Run& run, const std::string& ou
 // Why a run lost control, with the place if it is known.
 std::string reason_for(const Replayed& replayed);
 
-// Runs the choices twice, and says where the two runs part and what may have caused it.
-std::string explain_divergence(const Session& session, const Launch& launch, const trace::Choices& choices);
-
 }  // namespace rankle::explorer

@@ -36,7 +36,7 @@ void fill(world::Settings& settings, const Session& session, const Launch& launc
   settings.ranks = options.ranks;
   settings.cpus = options.cpus;
   settings.stall_limit = options.stall_limit;
-  settings.max_steps = options.max_steps;
+  settings.max_steps = std::min(options.max_steps, launch.most_steps);
   settings.early_timeouts = options.early_timeouts;
   settings.spurious_wakeups = options.spurious_wakeups;
   settings.strict_gpu = options.strict_gpu;

@@ -18,6 +18,7 @@ struct Launch {
   bool kernel_threads = false;
   bool must_finish = false;  // It explains a finding, so only a second interrupt stops it.
   uint64_t stop_at = UINT64_MAX;
+  uint64_t most_steps = UINT64_MAX;  // Below --max-steps.
 };
 
 // Schedules that followed one another. All but the last passed.

@@ -9,9 +9,16 @@ rankle_sources(sources . threads kernel process snapshot net tools python saniti
 add_library(rankle_runtime SHARED ${sources})
 rankle_guest_code(rankle_runtime)
 target_include_directories(rankle_runtime PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(rankle_runtime PRIVATE rankle_world PUBLIC rankle_headers)
+target_link_libraries(rankle_runtime PUBLIC rankle_headers)
 # initfirst: take control before any other library's constructor runs.
 target_link_options(rankle_runtime PRIVATE -static-libgcc
     "LINKER:-z,initfirst,-z,now,-z,defs,-Bsymbolic,--exclude-libs,ALL,--as-needed"
     LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
 set_target_properties(rankle_runtime PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${RANKLE_LIBRARY_DIR})
+
+# What a step runs through is compiled as one unit, so that it is inlined across files.
+rankle_sources(core ../search ../world)
+list(APPEND core steps.cpp threads/carrier.cpp threads/mutex.cpp)
+target_sources(rankle_runtime PRIVATE ${core})
+set_source_files_properties(${core} PROPERTIES UNITY_GROUP step)
+set_target_properties(rankle_runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)

@@ -29,10 +29,17 @@ class Interleaving {
   void on_step(const Scene& scene, ActorId actor) {
     const Contender& contender = scene.actors[actor];
     actor_ = actor;
+    if (contender.op.minor && pasts_[actor] != 0) return on_minor_step(contender.op);
     written_ = kNone;
     pasts_[actor] += contender.lineage | 1;
     if (contender.op.object != kNone) on_touch(contender.op.object, contender.op.access);
     if (borders_unseen_sharing(contender.op)) record(unseen_, trace::Access::kWrite);
+  }
+
+  // Of the actor that took the last step.
+  void on_minor_step(const trace::Op& op) {
+    written_ = kNone;
+    if (op.object != kNone) on_touch(op.object, op.access);
   }
 
   void on_touch(ObjectId object, trace::Access access) {

@@ -39,6 +39,7 @@ void Searcher::with_base(const Function& function) {
 
 void Searcher::begin(Strategy strategy, uint64_t seed, uint64_t index, const Knowledge& knowledge, const Scene& scene) {
   recipe_ = recipe_at(strategy, index);
+  passer_ = kNone;
   if (is_exhaustive()) return exhaustive_.begin(scene);
 
   index_ = index;
@@ -126,6 +127,7 @@ void Searcher::on_step(const Scene& scene, ActorId actor) {
   last_stepper_ = actor;
   picks_since_step_ = 0;
   ++trail_position_;
+  passer_ = bench_.studied || recipe_.switches_anywhere || on_trail() ? kNone : actor;
   if (scene.runnable.size() > 1) {
     ++steps_;
     if (!intent.slight) ++major_steps_;

@@ -38,16 +38,16 @@ class Searcher {
   ActorId pick(const Scene& scene);
   // The actor takes its step now.
   void on_step(const Scene& scene, ActorId actor);
-  // In place of `on_ready`, `pick` and `on_step`, for a minor operation that the current actor has just announced.
+  // In place of `on_ready`, `pick` and `on_step`, for a minor operation of the current actor.
   // False, with nothing done, unless they would let it go on.
-  bool passes_over(const Scene& scene) {
-    if (is_exhaustive() || bench_.studied || recipe_.switches_anywhere || trail_ != nullptr) return false;
-    if (scene.current != last_stepper_) return false;
-    const ObjectId object = scene.actors[scene.current].op.object;
-    if (object != kNone && (sharing_[object] == Sharing::kUnknown || sharing_[object] == Sharing::kProbed))
-      return false;
+  bool passes_over(const Scene& scene, const trace::Op& op) {
+    if (scene.current != passer_) return false;
+    if (op.object != kNone) {
+      const Sharing sharing = sharing_[op.object];
+      if (sharing == Sharing::kUnknown || sharing == Sharing::kProbed) return false;
+    }
     steps_ += scene.runnable.size() > 1 ? 1 : 0;
-    interleaving_.on_step(scene, scene.current);
+    interleaving_.on_minor_step(op);
     return true;
   }
   // The step in progress turns out to touch one more object. A lock is told before it changes.
@@ -76,6 +76,7 @@ class Searcher {
   Recipe recipe_;
   bool needs_points_;
   ActorId last_stepper_;
+  ActorId passer_;  // The last stepper, if `passes_over` may let it go on.
   uint32_t picks_since_step_;
   uint64_t index_;
   uint64_t steps_;

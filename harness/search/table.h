@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "trace/fixed_vector.h"
+
 namespace rankle::search {
 
 // Maps hashes to numbers. It starts within one page and moves on to larger regions as it fills, because each forked
@@ -96,7 +98,7 @@ class Slate {
   };
 
   uint32_t era_;
-  Slot slots_[kCapacity];
+  Slot slots_[kCapacity + trace::stagger_after(sizeof(Slot) * kCapacity) / sizeof(Slot)];
 };
 
 }  // namespace rankle::search

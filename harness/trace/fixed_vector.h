@@ -6,6 +6,9 @@
 
 namespace rankle::trace {
 
+// Large arrays that lie end to end would all start in the same few cache sets, and only their first items are hot.
+constexpr size_t stagger_after(size_t array_bytes) { return array_bytes < (1 << 16) ? 0 : 320; }
+
 // A vector that holds its items in place, for shared memory. Zeroed memory is an empty vector, and pages past the
 // last item are never touched, so a large capacity costs address space only.
 template <class T, uint32_t kCapacity>
@@ -47,6 +50,7 @@ class FixedVector {
   uint32_t size_ = 0;
   union {
     T items_[kCapacity];
+    char staggered_[sizeof(T) * kCapacity + stagger_after(sizeof(T) * kCapacity)];
   };
 };
 

@@ -134,8 +134,8 @@ class World {
   bool take_minor_step(const Op& op) {
     if (!state.searcher_on || !state.script_done || (state.busy_steps + 1) % kStepsPerTick == 0) return false;
     if (scene.step >= settings.max_steps || taken.turns.empty() || over()) return false;
+    if (!searcher.passes_over(scene, op)) return false;
     scene.actors[current()].op = op;
-    if (!searcher.passes_over(scene)) return false;
     ++state.busy_steps;
     ++taken.turns.back().steps;
     count_step(current(), op.kind);

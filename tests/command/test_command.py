@@ -136,3 +136,19 @@ def test_interrupt_keeps_the_findings_and_leaves_no_process(rankle, program, tmp
     assert search.wait(60) == 1
     assert not processes_of(copy)
     assert json.loads((out / "result.json").read_text())["findings"][0]["kind"] == "deadlock"
+
+
+@pytest.mark.parametrize("steps_after", [0, 50_000])
+def test_runs_that_differ_are_inconclusive_with_the_step_and_the_cause(rankle, compiled, tmp_path, steps_after):
+    """With many steps after it, the first difference is no longer in the trace."""
+    counter = tmp_path / "counter"
+    outcome = rankle.run(compiled("remembers.c"), counter, steps_after, options="--jobs 1")
+    assert outcome.status == 3, str(outcome)
+    for name in ("pthread_mutex_trylock", "pthread_rwlock_rdlock", str(counter)):
+        assert name in outcome.report
+
+
+def test_the_preloaded_library_has_no_static_constructor(build_folder):
+    """One would run after rankle has taken control, and dirty pages that each fork then pays for."""
+    symbols = subprocess.check_output(["nm", build_folder / "lib/rankle/librankle_runtime.so"], text=True)
+    assert "take_control" in symbols and "_GLOBAL__sub_I" not in symbols

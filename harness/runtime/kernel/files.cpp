@@ -25,6 +25,11 @@ bool is_written(uint64_t name) {
   return file != kNone && the_world().objects[file].written;
 }
 
+bool is_in_system(std::string_view path) {
+  return is_under(path, "/usr/lib") || is_under(path, "/usr/include") || is_under(path, "/usr/bin") ||
+         is_under(path, "/lib");
+}
+
 // A lookup depends on the folders above it being there.
 void touch_folders(std::string_view path) {
   if (!the_world().state.searcher_on) return;
@@ -79,6 +84,10 @@ void forget_working_directory() { working_directory[0] = '\0'; }
 bool is_in_scratch(std::string_view path) {
   return is_under(path, the_world().settings.scratch) || is_under(path, "/dev/shm");
 }
+
+bool changed_system_files() { return is_written(name_of_path("/usr")); }
+
+bool is_steady(std::string_view path) { return is_in_system(path) && !changed_system_files(); }
 
 uint64_t name_of_path(std::string_view path) {
   // Without mount namespaces, each worker's scratch folder has another path.
@@ -150,6 +159,7 @@ void note_content_changed(ObjectId file) {
 void note_file_changed(std::string_view path) {
   auto& world = the_world();
   note_content_changed(file_object(path));
+  if (is_in_system(path)) note_content_changed(file_object("/usr"));
   touch_folders(path);
   world::Object& folder = world.objects[file_object(folder_of(path))];
   folder.written = true;

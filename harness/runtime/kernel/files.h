@@ -23,6 +23,9 @@ ObjectId shared_file(std::string_view path);
 // The object, made if need be.
 ObjectId file_object(std::string_view path);
 bool is_in_scratch(std::string_view path);
+// The system's compilers, headers and libraries are taken to stay as they are, until the program changes one.
+bool is_steady(std::string_view path);
+bool changed_system_files();
 
 // The scheduling point before reading. Returns the object, or kNone if no step was needed.
 ObjectId step_to_read(const Syscall& call, std::string_view path);

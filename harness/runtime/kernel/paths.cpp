@@ -139,6 +139,9 @@ long open_path(Syscall& call, const Path& path, int flags_index) {
   if (!existed || (writes && (flags & O_TRUNC) != 0 && before.st_size > 0)) note_file_changed(path);
   if (writes && the_world().settings.detailed)
     detail(!existed ? "creates it" : (flags & O_TRUNC) != 0 ? "empties it" : "");
+  if (auto& world = the_world();
+      world.settings.detailed && !is_in_scratch(path) && (writes || path.view().starts_with("/proc/")))
+    world.journal.add(world::Note{.kind = world::NoteKind::kUnsteadyInput, .text = world.journal.intern(path)});
   note_opened(static_cast<int>(fd), path, flags);
   return fd;
 }

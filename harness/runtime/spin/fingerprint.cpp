@@ -110,7 +110,7 @@ void unwind(_Unwind_Trace_Fn visit, void* argument) {
 }  // namespace
 
 Context context_of_caller() {
-  Context context;
+  Context context{};
   unwind(find_caller, &context);
   return context;
 }

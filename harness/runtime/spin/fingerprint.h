@@ -7,8 +7,8 @@
 namespace rankle::runtime::spin {
 
 struct Context {
-  uint64_t hash = 0;
-  uintptr_t stack = 0;  // The program uses nothing below this.
+  uint64_t hash;
+  uintptr_t stack;  // The program uses nothing below this.
 };
 
 // Where the program called the runtime, with the registers that survive the call.

@@ -45,7 +45,7 @@ struct Trial {
   uint32_t trust;  // After a yield, the registers alone are compared this many times.
   uint32_t yields;
 };
-Trial trial;
+constinit Trial trial{};
 
 struct Sample {
   Place place;
@@ -53,7 +53,7 @@ struct Sample {
   uint64_t memory;
   Nanos time;
 };
-Sample samples[64];
+constinit Sample samples[64]{};
 
 uint64_t idle_steps;  // Taken by threads of this process that only spun on.
 

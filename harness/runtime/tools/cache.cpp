@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include "runtime/kernel/files.h"
+
 namespace rankle::runtime::tools {
 namespace {
 
@@ -21,7 +23,7 @@ uint64_t key_of(const Job& job) {
   sys(SYS_umask, mask);
   uint64_t key = trace::mix(trace::hash_text(job.command.path), trace::hash_text(folder));
   key = hash_words(hash_words(key, job.command.argv), job.command.envp);
-  return hash_bytes(trace::mix(trace::mix(key, mask), job.one_stream), job.input);
+  return hash_bytes(trace::mix(trace::mix(key, mask), 2 * changed_system_files() + job.one_stream), job.input);
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include "runtime/tools/observer.h"
+#include "runtime/kernel/files.h"
 
 #include <fcntl.h>
 #include <linux/audit.h>
@@ -153,7 +154,9 @@ void note_call(const seccomp_notif& call, Record& record) {
     if (path.size() == 0 || describes_machine(path)) continue;
     const bool opens_to_write =
         rule.open_flags != kAbsent && (call.data.args[rule.open_flags] & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)) != 0;
-    record.note(path, opens_to_write ? Use::kWrite : rule.use);
+    const Use use = opens_to_write ? Use::kWrite : rule.use;
+    if (use == Use::kRead && is_steady(path)) continue;
+    record.note(path, use);
     const bool renames = number == SYS_rename || number == SYS_renameat || number == SYS_renameat2;
     if (renames && S_ISDIR(look_at(path.c_str()).mode)) record.spoil();  // All that is in it moves unseen.
   }
