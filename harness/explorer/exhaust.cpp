@@ -67,21 +67,30 @@ class Walk {
     plan_.actors.clear();
     plan_.values.clear();
     plan_.sleepers.clear();
+    plan_.sleepers_values.clear();
     plan_.touches.clear();
   }
 
   void write_plan() {
     for (const Node& node : path_) {
       plan_.actors.push_back(node.move.actor);
-      for (const search::Value& value : node.values) plan_.values.push_back(value.value);
+      for (const search::Value& value : node.move.values) plan_.values.push_back(value.value);
     }
     if (path_.empty() || bound_) return;
     for (const Explored& sleeper : path_.back().sleepers) {
-      // A sleeper that does not fit stays awake, which costs only time.
-      if (sleeper.touches.size() > plan_.touches.capacity() - plan_.touches.size()) break;
-      const uint32_t begin = plan_.touches.size();
+      const uint32_t values = plan_.sleepers_values.size();
+      const uint32_t touches = plan_.touches.size();
+      if (plan_.sleepers.full() || sleeper.values.size() > plan_.sleepers_values.capacity() - values ||
+          sleeper.touches.size() > plan_.touches.capacity() - touches) {
+        return plan_.sleepers.clear();  // To leave them awake costs only time.
+      }
+      for (const search::Value& value : sleeper.values) plan_.sleepers_values.push_back(value.value);
       for (const Touch& touch : sleeper.touches) plan_.touches.push_back(touch);
-      plan_.sleepers.push_back({sleeper.actor, {begin, plan_.touches.size()}, kNone});
+      plan_.sleepers.push_back({sleeper.actor,
+                                sleeper.with_siblings,
+                                {values, plan_.sleepers_values.size()},
+                                {touches, plan_.touches.size()},
+                                kNone});
     }
   }
 
@@ -104,7 +113,7 @@ class Walk {
       repeats = move.actor == node.move.actor &&
                 std::is_permutation(enabled.begin(), enabled.end(), node.enabled.begin(), node.enabled.end()) &&
                 (index + 1 == path_.size() ||
-                 (move.kind == node.kind && move.values.end - move.values.begin == node.values.size()));
+                 (move.kind == node.kind && move.values.end - move.values.begin == node.move.values.size()));
     }
     return repeats ? "" : "the program did not repeat its steps under the same choices";
   }
@@ -166,8 +175,7 @@ class Walk {
   void add_node(uint32_t index, uint32_t branch) {
     const Move& move = log_.moves[index];
     const auto enabled = move.enabled.of(log_.actors);
-    Node node{.move = {move.actor, {}},
-              .enabled = {enabled.begin(), enabled.end()},
+    Node node{.enabled = {enabled.begin(), enabled.end()},
               .wanted = {move.actor},
               .rival = move.rival,
               .preemptions = preemptions_so_far(),
@@ -175,6 +183,11 @@ class Walk {
     for (uint32_t number = 0; number < plan_.sleepers.size(); ++number) {
       if (plan_.sleepers[number].woken_by >= index) node.sleepers.push_back(path_[branch].sleepers[number]);
     }
+    for (const Exhaustive::Sleeper& woken : plan_.sleepers) {
+      for (Explored& sleeper : node.sleepers)
+        sleeper.with_siblings &= woken.woken_by >= index || woken.actor != sleeper.actor;
+    }
+    node.turn_to(move.actor);
     // To preempt just after a silent move comes to the same as just before it.
     if (bound_ && !move.forced && !(move.silent && move.actor == move.rival)) {
       for (const ActorId actor : enabled) {
@@ -190,11 +203,8 @@ class Walk {
     const auto values = move.values.of(log_.values);
     const auto touches = move.touches.of(log_.touches);
     node.kind = move.kind;
-    node.values.assign(values.begin(), values.end());
-    for (const Touch& touch : touches) {
-      const auto same = [&](const Touch& other) { return other.key == touch.key && other.writes == touch.writes; };
-      if (std::none_of(node.move.touches.begin(), node.move.touches.end(), same)) node.move.touches.push_back(touch);
-    }
+    node.move.values.assign(values.begin(), values.end());
+    node.move.touches.assign(touches.begin(), touches.end());
     // The moves that it cut off are in no log, so their races with it cannot be seen.
     if (move.cuts_off && !bound_) {
       for (const ActorId actor : node.enabled) reverse({index, {actor}});

@@ -11,16 +11,17 @@ inline bool contains(const std::vector<trace::ActorId>& actors, trace::ActorId a
   return std::find(actors.begin(), actors.end(), actor) != actors.end();
 }
 
-// A move that has been explored, with all that it touched under any of its value choices.
+// A move that has been explored.
 struct Explored {
   trace::ActorId actor;
+  std::vector<search::Value> values;
   std::vector<search::Touch> touches;
+  bool with_siblings = false;  // See Exhaustive::Sleeper.
 };
 
 // The state before a move of the current run.
 struct Node {
   Explored move;
-  std::vector<search::Value> values;
   trace::OpKind kind;
   std::vector<trace::ActorId> enabled;
   std::vector<trace::ActorId> wanted;  // To move from here, in this run or a later one.
@@ -30,6 +31,10 @@ struct Node {
   bool forced;
 
   bool is_asleep(trace::ActorId actor) const {
+    return std::any_of(sleepers.begin(), sleepers.end(),
+                       [&](const Explored& other) { return other.actor == actor && other.with_siblings; });
+  }
+  bool has_sleeper_of(trace::ActorId actor) const {
     return std::any_of(sleepers.begin(), sleepers.end(), [&](const Explored& other) { return other.actor == actor; });
   }
   uint32_t preemptions_with(trace::ActorId actor) const {
@@ -42,17 +47,26 @@ struct Node {
 
   // Goes to the next values of the same move, or else to another actor. False if none is left.
   bool advance() {
+    sleepers.push_back(move);
+    std::vector<search::Value>& values = move.values;
     while (!values.empty() && values.back().value + 1 >= values.back().alternatives) values.pop_back();
     if (!values.empty()) {
       ++values.back().value;
       return true;
     }
-    sleepers.push_back(std::move(move));
+    for (Explored& sleeper : sleepers) sleeper.with_siblings |= sleeper.actor == move.actor;
     const auto next =
         std::find_if(wanted.begin(), wanted.end(), [&](trace::ActorId actor) { return !is_asleep(actor); });
     if (next == wanted.end()) return false;
-    move = {*next, {}};
+    turn_to(*next);
     return true;
+  }
+
+  void turn_to(trace::ActorId actor) {
+    move = {.actor = actor};
+    // Nothing will be run after its sleeping moves, so their races with the other actors' moves cannot be seen.
+    if (!has_sleeper_of(actor) || forced) return;
+    for (const trace::ActorId other : enabled) want(other);
   }
 };
 

@@ -112,6 +112,7 @@ class Search {
       report_progress(result_.schedules);
       return !over_ && result_.schedules <= options_.schedules;
     });
+    faults_struck_ |= pool_->first().station().faults_struck;
     for (const Run& run : std::exchange(unexplained_, {})) explain(run);
     result_.schedules = std::min(result_.schedules, options_.schedules);
     result_.exhaustive = exhaustion.complete && result_.reason.empty();
@@ -130,6 +131,7 @@ class Search {
       searchers.push_back(&worker->world().searcher);
       for (const world::TextId remark : worker->world().journal.remarks_ever())
         remarks_.emplace(worker->world().journal.text(remark));
+      faults_struck_ |= worker->station().faults_struck;
       racy_sites_.insert(worker->station().racy_sites.begin(), worker->station().racy_sites.end());
     }
     search::learn(session_.knowledge(), searchers);
@@ -237,6 +239,11 @@ class Search {
       stalls.steps.clear();
       if (!stalls.stalls.empty()) result_.short_stalls = std::move(stalls);
     }
+    const std::vector<std::string>& faults = session_.options.faults;
+    for (size_t i = 0; i < faults.size() && result_.verdict == Verdict::kPass; ++i) {
+      if ((faults_struck_ >> i & 1) == 0)
+        remarks_.insert(fmt::format("The fault {} never struck, so this pass says nothing about it.", faults[i]));
+    }
     for (const trace::Finding& finding : result_.findings) {
       for (const std::string& note : finding.notes) remarks_.erase(note);
     }
@@ -253,6 +260,7 @@ class Search {
   Run first_;
   uint64_t checkpoint_ = 0;
   uint64_t restarted_at_ = 0;
+  uint32_t faults_struck_ = 0;
   bool over_ = false;
   trace::Result result_;
   std::set<std::string> remarks_;

@@ -81,13 +81,13 @@ bool namespaces_work(const Program& program) {
     return list;
   };
 
-  plan.shared.world.processes[rank].real_pid = getpid();
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   close(kLifelineFd);
   sigset_t nudge;  // Blocked until the runtime has a handler for it.
   sigemptyset(&nudge);
   sigaddset(&nudge, runtime::spin::kNudgeSignal);
   sigprocmask(SIG_SETMASK, &nudge, nullptr);
+  plan.shared.world.processes[rank].real_pid = getpid();  // Nudges come from now on.
   for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
   execve(plan.program.path.c_str(), pointers(plan.program.command.argv).data(), pointers(entries).data());
   dprintf(STDERR_FILENO, "%s\n", std::strerror(errno));

@@ -39,6 +39,7 @@ Strike strike_operation(const Context& context, FaultCounts& counts,
     if (!of_operations || !aims_at(fault, context)) continue;
     if (fault.collective[0] != '\0' && !has_kind(fault.collective)) continue;
     if (!is_due(index, ++counts[index])) continue;
+    platform::note_fault_struck(index);
     strike.stuck |= fault.kind == FaultKind::kStuckCollective;
     strike.error |= fault.kind == FaultKind::kNcclError;
     strike.kill |= fault.kind == FaultKind::kKill;
@@ -54,6 +55,7 @@ bool allocation_fails(Context& context) {
     if (faults[index].kind != FaultKind::kFailedAllocation || !aims_at(faults[index], context)) continue;
     platform::touch(context.topic, Access::kWrite);
     if (!is_due(index, context.allocations)) continue;
+    platform::note_fault_struck(index);
     if (detailed()) platform::describe_step(here(), "fails, as --fault failed-allocation asks");
     return true;
   }

@@ -105,6 +105,7 @@ void note_poll(std::string_view what, Hang hang);
 uint32_t choose(trace::ChoiceKind kind, uint32_t alternatives);
 
 [[noreturn]] void report(trace::FindingKind kind, std::string_view summary, uint64_t cause);
+void note_fault_struck(uint32_t index);  // Into Settings::faults.
 [[noreturn]] void lose_control(std::string_view why);
 [[noreturn]] void die_by_fault();
 

@@ -61,7 +61,9 @@ void run_others(const char* call) {
     const bool applies = fault.kind == trace::FaultKind::kKill && !fault.in_collective &&
                          local.process < world.settings.ranks &&
                          (fault.rank < 0 ? !world.state.killed_any : fault.rank == static_cast<int>(local.process));
-    if (applies && world.choose(trace::ChoiceKind::kKill, 2) == 1) die_by_fault();
+    if (!applies || world.choose(trace::ChoiceKind::kKill, 2) == 0) continue;
+    shared().station.faults_struck |= 1U << (&fault - world.settings.faults.begin());
+    die_by_fault();
   }
 }
 

@@ -48,7 +48,7 @@ void Exhaustive::begin(const Scene& scene) {
   log.clear();
   standings_.clear();
   for (Sleeper& sleeper : plan.sleepers) sleeper.woken_by = kNone;
-  picked_ = idled_ = ended_process_ = false;
+  picked_ = idled_ = repeated_ = ended_process_ = false;
   for (ActorId actor = 0; actor < scene.actors.size(); ++actor) {
     standings_[actor].pending = scene.is_runnable(actor) || scene.actors[actor].at_gate;
   }
@@ -66,7 +66,7 @@ void Exhaustive::on_ready(const Scene& scene, ActorId actor) {
 
 ActorId Exhaustive::pick(const Scene& scene) {
   close_move(scene);
-  if (log.overflowed) return kNone;
+  if (log.overflowed || repeated_) return kNone;
   ActorId best = kNone;
   bool any_enabled = false;
   const uint32_t next = log.moves.size();
@@ -146,9 +146,15 @@ void Exhaustive::close_move(const Scene& scene) {
 void Exhaustive::wake_sleepers(const Move& move) {
   for (Sleeper& sleeper : plan.sleepers) {
     if (sleeper.woken_by != kNone) continue;
-    const bool sleeps = commute(sleeper.touches.of(plan.touches), move.touches.of(log.touches));
-    standings_[sleeper.actor].asleep = sleeps;
+    const bool is_own = sleeper.actor == move.actor;
+    const bool sleeps = !is_own && commute(sleeper.touches.of(plan.touches), move.touches.of(log.touches));
+    repeated_ |= is_own && std::ranges::equal(sleeper.values.of(plan.sleepers_values), move.values.of(log.values), {},
+                                              {}, &Value::value);
+    standings_[sleeper.actor].asleep = sleeper.with_siblings;
     if (!sleeps) sleeper.woken_by = log.moves.size() - 1;
+  }
+  for (const Sleeper& sleeper : plan.sleepers) {
+    if (sleeper.woken_by != kNone) standings_[sleeper.actor].asleep = false;
   }
 }
 

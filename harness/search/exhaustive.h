@@ -2,8 +2,8 @@
 // step touched. explorer/exhaust.h reads the log and makes the next plan.
 //
 // A *move* is a step, with the steps that the world lets follow it without a pick. Move 0 is the rest of the step in
-// which the search began. A *sleeper* (Godefroid's sleep sets) is an actor whose next move has been explored from here:
-// it is not picked until a move that does not commute with that one has been made.
+// which the search began. A *sleeper* (Godefroid's sleep sets) is an actor's next move, under given value choices, that
+// has been explored from here: it is not made again until a move that does not commute with it has been.
 #pragma once
 
 #include <span>
@@ -68,6 +68,8 @@ class Exhaustive {
 
   struct Sleeper {
     ActorId actor;
+    bool with_siblings;  // The actor's moves under all other values are sleepers too.
+    Range values;        // In Plan::sleepers_values.
     Range touches;
     uint32_t woken_by;  // The index of a move, or kNone. The run fills it in.
   };
@@ -76,6 +78,7 @@ class Exhaustive {
     FixedVector<ActorId, kMaxMoves> actors;     // By move.
     FixedVector<uint32_t, kMaxItems> values;    // In the order asked; 0 after these.
     FixedVector<Sleeper, kMaxActors> sleepers;  // Before the last planned move.
+    FixedVector<uint32_t, kMaxItems> sleepers_values;
     FixedVector<Touch, kMaxItems> touches;
   };
 
@@ -128,6 +131,7 @@ class Exhaustive {
   bool open_;
   bool picked_;
   bool idled_;
+  bool repeated_;       // A sleeper's move has been made.
   bool ended_process_;  // In the open move.
   Slate<Standing, kMaxActors> standings_;
 };

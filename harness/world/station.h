@@ -33,6 +33,7 @@ struct Station {
   std::atomic<uint32_t> arrived;  // Processes that have started, frozen or been forked.
   uint64_t checkpoint_at;         // The step before which to freeze, or UINT64_MAX.
   uint64_t output_inode;
+  uint32_t faults_struck;  // In any schedule. A bit for each of Settings::faults.
   bool files_changed;
   bool try_in_place;
   // A process that restores itself goes on, while schedules pass, up to this one. It counts all but the last it ran.

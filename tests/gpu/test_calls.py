@@ -29,3 +29,11 @@ def test_every_function_of_the_installed_libraries_is_known(toolkit, build_folde
 def test_the_page_of_calls_is_current(toolkit, build_folder):
     command = [sys.executable, ROOT / "harness/runtime/cuda/api_page.py", build_folder / "lib/rankle/gpu"]
     assert subprocess.check_output(command, text=True) == (ROOT / "docs/gpu-api.md").read_text()
+
+
+def test_the_stand_ins_leave_the_programs_heap_alone(toolkit, build_folder):
+    """They allocate more in a finding's rerun, which would move the program's objects."""
+    library = build_folder / "lib/rankle/gpu/librankle_cuda.so"
+    imports = set(re.findall(r"U (\w+)", subprocess.check_output(["nm", "-Du", library], text=True)))
+    assert "mmap" in imports
+    assert not imports & {"malloc", "calloc", "realloc", "aligned_alloc", "free", "strdup", "_Znwm"}

@@ -211,6 +211,12 @@ def test_a_failed_allocation(rankle, program):
     rankle.finds("failure", *program("failed_allocation"), options=f"--fault failed-allocation {OPTIONS} 200")
 
 
+def test_a_pass_names_a_fault_that_never_struck(rankle, program):
+    options = f"--fault failed-allocation:nth=2 --fault stuck-collective:nth=9 {OPTIONS} 2"
+    notes = rankle.passes(*program("failed_allocation"), options=options).result["notes"]
+    assert [note.split()[2] for note in notes if "never struck" in note] == ["stuck-collective:nth=9"]
+
+
 def test_a_call_that_is_not_modelled_is_named(rankle, program):
     outcome = rankle.run(*program("not_modelled"), options=f"{OPTIONS} 2")
     assert outcome.status == 3

@@ -169,6 +169,7 @@ void report(trace::FindingKind kind, std::string_view summary, uint64_t cause) {
   std::abort();
 }
 
+void note_fault_struck(uint32_t) {}
 void lose_control(std::string_view why) {
   std::fprintf(stderr, "%s\n", std::string(why).c_str());
   std::abort();

@@ -1,5 +1,8 @@
-// The library's own `new`, which nobody else sees. A finding's detailed rerun allocates more here than its first run
-// did; with malloc, that would move the program's objects, and a program that orders them by address would differ.
+// The library's own `new` and `malloc`, which nobody else sees. A finding's detailed rerun allocates more here than its
+// first run did; with libc's, that would move the program's objects, and a program that orders them by address would
+// differ.
+#include <cstring>
+
 #include "gpu/memory.h"
 #include "world/heap.h"
 
@@ -42,3 +45,25 @@ void operator delete(void* pointer) noexcept {
 }
 
 void operator delete(void* pointer, size_t) noexcept { operator delete(pointer); }
+
+// For the C code that is linked in, such as the demangler.
+extern "C" void* malloc(size_t size) noexcept { return operator new(size); }
+
+extern "C" void free(void* pointer) noexcept { operator delete(pointer); }
+
+extern "C" void* calloc(size_t count, size_t size) noexcept {
+  return std::memset(operator new(count* size), 0, count * size);
+}
+
+extern "C" void* realloc(void* pointer, size_t size) noexcept {
+  void* moved = operator new(size);
+  if (pointer != nullptr)
+    std::memcpy(moved, pointer, std::min(size, (static_cast<Header*>(pointer) - 1)->bytes - sizeof(Header)));
+  operator delete(pointer);
+  return moved;
+}
+
+extern "C" void* aligned_alloc(size_t alignment, size_t size) noexcept {
+  if (alignment > alignof(Header)) platform::lose_control("rankle has a bug: the virtual GPUs need aligned memory");
+  return operator new(size);
+}

@@ -8,6 +8,7 @@
 
 #include "runtime/api.h"
 #include "runtime/cuda/entry.h"
+#include "world/station.h"
 
 namespace rankle::gpu::platform {
 namespace {
@@ -139,6 +140,10 @@ uint32_t choose(trace::ChoiceKind kind, uint32_t alternatives) { return the_worl
 void report(trace::FindingKind kind, std::string_view summary, uint64_t cause) {
   runtime::report_finding(kind, summary, cause);
 }
+void note_fault_struck(uint32_t index) {
+  reinterpret_cast<world::Shared*>(runtime::kWorldAddress)->station.faults_struck |= 1U << index;
+}
+
 void lose_control(std::string_view why) { runtime::lose_control(why); }
 void die_by_fault() { runtime::die_by_fault(); }
 

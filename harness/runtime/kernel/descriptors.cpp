@@ -1,5 +1,6 @@
 // System calls that take a descriptor.
 #include "runtime/kernel/descriptors.h"
+#include "runtime/hooks.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -136,7 +137,12 @@ void sort_entries(char* entries, long size) {
 
 long list_folder(const Syscall& call) {
   const ObjectId folder = step_to_read(call, call.integer(0));
+  // The kernel cuts a listing short when a signal is pending, and this one comes at real times.
+  const world::SignalSet nudge = world::signal_bit(spin::kNudgeSignal);
+  world::SignalSet mask = 0;
+  traceless_sys(SYS_rt_sigprocmask, SIG_BLOCK, &nudge, &mask, sizeof mask);
   const long size = call.run();
+  traceless_sys(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
   if (folder == kNone) return size;
   the_world().touch(listing_of(the_world().objects[folder].name), Access::kWrite);
   if (size > 0) sort_entries(call.pointer<char>(1), size);
