@@ -21,3 +21,12 @@ function(rankle_unit_tests name)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
+
+# rankle_fuzzer(NAME SOURCE LIBRARY): a libFuzzer target, in the build that tools/fuzz makes.
+function(rankle_fuzzer name source library)
+  if(RANKLE_FUZZERS)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE ${library})
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  endif()
+endfunction()

@@ -208,6 +208,8 @@ Section worth_section(const Result& result) {
 
 std::string search_headline(const Result& result) {
   if (result.verdict == Verdict::kInconclusive) return result.reason;
+  if (result.exhaustive && result.findings.empty())
+    return fmt::format("all {} pass", count_of(result.schedules, "distinct schedule"));
   const std::string found = result.findings.empty() ? "nothing found" : count_of(result.findings.size(), "finding");
   return result.watched ? found + " in the recorded job" : found + " in " + count_of(result.schedules, "schedule");
 }

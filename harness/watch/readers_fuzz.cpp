@@ -1,5 +1,4 @@
-// A libFuzzer target for all that `rankle report` reads, through to the rendered reports. docs/watch.md has the
-// command.
+// A libFuzzer target for all that `rankle report` reads, through to the rendered reports.
 #include <memory>
 
 #include "reports/formats.h"

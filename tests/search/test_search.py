@@ -35,7 +35,8 @@ def test_a_pass_counts_its_interleavings(rankle):
 @pytest.mark.parametrize("name", ["lost_update", "two_stage_1", "philosophers_5", "missed_wakeup", "half_written"])
 def test_exhaustive_search_refutes_the_bug_and_proves_its_fix(rankle, name):
     rankle.finds(BUGS[name], CORPUS, name, "bad", options=EXHAUSTIVE)
-    assert rankle.passes(CORPUS, name, "ok", options=EXHAUSTIVE).result["exhaustive"]
+    proof = rankle.passes(CORPUS, name, "ok", options=EXHAUSTIVE)
+    assert proof.result["exhaustive"] and f"all {proof.result['schedules']:,} distinct schedule" in proof.report
 
 
 def test_a_search_that_is_cut_short_is_no_proof(rankle):
