@@ -47,6 +47,7 @@ class Reader {
     read_actors();
     read_steps();
     for (const world::Note& note : journal_.notes()) read_note(note);
+    if (saw_python_) hide_interpreter();
     const auto [older, newer] = journal_.output();
     finding_.output = worker_.raw_output().append(older).append(newer);
     return std::move(finding_);
@@ -54,6 +55,13 @@ class Reader {
 
  private:
   std::string text(world::TextId id) const { return std::string(journal_.text(id)); }
+
+  // Under Python, native code without source lines is the interpreter or a library.
+  void hide_interpreter() {
+    for (trace::Stack& stack : finding_.stacks) {
+      for (trace::Frame& frame : stack) frame.library |= !frame.python && frame.source.empty();
+    }
+  }
 
   void read_actors() {
     std::vector<uint32_t> threads(world_.processes.size());
@@ -173,10 +181,6 @@ class Reader {
     if (!is_new) return entry->second;
     trace::Stack frames;
     for (const world::RawFrame& raw : journal_.stack(id)) add_frames(raw, frames);
-    // Under Python, native code without source lines is the interpreter or a library.
-    if (std::any_of(frames.begin(), frames.end(), [](const trace::Frame& frame) { return frame.python; })) {
-      for (trace::Frame& frame : frames) frame.library |= !frame.python && frame.source.empty();
-    }
     finding_.stacks.push_back(std::move(frames));
     return entry->second;
   }
@@ -185,6 +189,7 @@ class Reader {
     const std::string file = text(raw.file);
     const std::string host_file = worker_.keeper().host_path(worker_.directory() / std::filesystem::path(file));
     if (raw.function != 0) {
+      saw_python_ = true;
       const auto line = static_cast<uint32_t>(raw.place);
       frames.push_back({text(raw.function), file, line, "", true, is_python_library(file),
                         symbolizer_.source_line(host_file, line)});
@@ -202,6 +207,7 @@ class Reader {
   const std::string own_folder_ = library_folder();
   Symbolizer symbolizer_;
   trace::Finding finding_;
+  bool saw_python_ = false;
   std::unordered_map<world::StackId, trace::StackId> stack_ids_;
   std::unordered_map<trace::ObjectId, std::string> object_names_;
   std::unordered_map<ObjectKind, uint32_t> objects_of_kind_;

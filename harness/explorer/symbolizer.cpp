@@ -21,7 +21,11 @@ bool is_system_file(const std::string& file) {
        {"/usr/include/", "/usr/lib/", "/lib/", "/lib64/", "/usr/local/cuda", "/usr/local/include/"}) {
     if (file.starts_with(prefix)) return true;
   }
-  return file.find("/include/c++/") != std::string::npos || file.find("/libsanitizer/") != std::string::npos;
+  // A toolchain may lie anywhere, as conda's does.
+  for (const char* part : {"/include/c++/", "/libsanitizer/", "/libstdc++.so", "/libgcc_s.so", "/libgomp.so"}) {
+    if (file.find(part) != std::string::npos) return true;
+  }
+  return false;
 }
 
 std::string name_of(Dwarf_Die* scope) {
