@@ -106,6 +106,7 @@ class Reader {
         finding_.notes.push_back(text(note.text));
         break;
       case NoteKind::kEvidence:
+        if (note.number > 0 && !explains_failure(note)) break;
         finding_.evidence.push_back({note.text == 0 ? "ended here" : text(note.text), note.actor, stack(note.stack)});
         break;
       case NoteKind::kWait:
@@ -141,6 +142,15 @@ class Reader {
       case NoteKind::kUnsteadyInput:
         break;
     }
+  }
+
+  // Evidence with a number is a long wait. Each actor's last one is shown.
+  bool explains_failure(const world::Note& wait) const {
+    const auto is_later = [&](const world::Note& note) {
+      return note.kind == NoteKind::kEvidence && note.number > 0 && note.actor == wait.actor;
+    };
+    return world_.state.failed_process != kNone &&
+           std::none_of(&wait + 1, std::to_address(journal_.notes().end()), is_later);
   }
 
   trace::AbsentRank absent_rank(const world::Note& note) {

@@ -55,6 +55,20 @@ void run_others(const char* call) {
   resume(self);
 }
 
+// Ranks that wait for each other often fail by a timeout, and have left those waits when the first of them exits.
+void note_long_wait() {
+  constexpr Nanos kLong = 10 * trace::kSecond;
+  auto& world = the_world();
+  const Nanos waited = world.state.now - world.me().since;
+  if (waited < kLong || world.settings.ranks == 1 || world.current() >= world.settings.ranks) return;
+  world.journal.add(
+      world::Note{.kind = world::NoteKind::kEvidence,
+                  .actor = world.current(),
+                  .number = waited,
+                  .text = world.journal.intern(Text("had waited here for ", waited / trace::kSecond, "s")),
+                  .stack = capture_stack()});
+}
+
 [[gnu::noinline]] void offer_kill() {
   auto& world = the_world();
   for (const trace::Fault& fault : world.settings.faults) {
@@ -116,6 +130,7 @@ Wake wait(const Waiting& waiting) {
     run_others(waiting.call);
     thread.waiting = nullptr;
     wake = world.me().wake;
+    if (world.settings.detailed && waiting.timer == Timer::kTimeout) note_long_wait();
     if (wake == Wake::kWoken) thread.poll_hang = world::Hang::kPlain;
     if (world.state.kill_pending && world.state.idle_polls <= 1) offer_kill();
   }

@@ -49,7 +49,8 @@ void World::announce_until(const Op& op, Nanos deadline) {
 
 void World::block(ObjectId object, Nanos deadline, Timer timer, uint64_t site) {
   Actor& actor = me();
-  const bool may_end_early = settings.early_timeouts && timer == Timer::kTimeout && deadline != kForever;
+  const bool may_end_early =
+      settings.early_timeouts && (timer == Timer::kTimeout || timer == Timer::kSleep) && deadline != kForever;
   const bool ends_early = may_end_early && choose(ChoiceKind::kEarlyTimeout, 2) == 1;
   scene.actors[current()].op = {.kind = OpKind::kResume, .access = Access::kRead, .object = object, .site = site};
   actor.state = ActorState::kBlocked;

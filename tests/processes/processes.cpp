@@ -132,4 +132,14 @@ BEHAVIOUR(torchrun_variables) {
   if (bad && std::string(std::getenv("RANK")) == "2") std::exit(9);
 }
 
+[[gnu::noinline]] static void await_peer() { poll(nullptr, 0, 60'000); }
+[[gnu::noinline]] static void await_store() { poll(nullptr, 0, 30'000); }
+
+BEHAVIOUR(ranks_time_out) {
+  const bool is_first = std::string(std::getenv("RANK")) == "0";
+  is_first ? await_peer() : await_store();
+  if (is_first) std::exit(1);
+  pause();
+}
+
 BEHAVIOUR(unmodelled_call) { inotify_init(); }

@@ -26,6 +26,11 @@ def test_children_end_as_they_would_without_rankle(rankle, program):
     rankle.passes(program, "statuses", options="--schedules 30")
 
 
+def test_a_failure_shows_where_each_rank_had_waited(rankle, program):
+    names = ["rank 0 main: had waited here for 60s", "rank 1 main: had waited here for 30s", "await_store"]
+    rankle.finds("failure", program, "ranks_time_out", options="--ranks 2", names=names)
+
+
 def test_unmodelled_system_call_is_named(rankle, program):
     outcome = rankle.run(program, "unmodelled_call")
     assert outcome.status == 3

@@ -13,7 +13,12 @@ def env(with_package, torch_python):
     return with_package | {"PATH": f"{Path(torch_python).parent}:{with_package['PATH']}"}
 
 
-@pytest.mark.slow
+def uses_baton(torch_python):
+    """PyTorch 2.3 locks with a file that must not exist; 2.14 uses flock."""
+    query = "from torch.utils import cpp_extension as loader; print(hasattr(loader, 'FileLock'))"
+    return subprocess.check_output([torch_python, "-c", query], text=True).strip() == "False"
+
+
 def test_loader_race(rankle, torch_python, env):
     program = (torch_python, SCENARIOS / "loader_race.py")
     names = ["jit_extension.so", "_jit_compile", "replica_"]
@@ -25,8 +30,7 @@ def test_loader_race(rankle, torch_python, env):
 def test_killed_builder(rankle, torch_python, env):
     program = (torch_python, SCENARIOS / "killed_builder.py")
     options = "--ranks 2 --fault kill:rank=0 --schedules 60"
-    query = "from torch.utils import cpp_extension as loader; print(hasattr(loader, 'FileLock'))"
-    if subprocess.check_output([torch_python, "-c", query], text=True).strip() == "False":
+    if uses_baton(torch_python):
         rankle.finds("livelock", *program, "installed", options=options, names=["file_baton.py"], env=env)
     else:
         rankle.passes(*program, "installed", options=options, env=env)
@@ -37,7 +41,8 @@ def test_killed_builder(rankle, torch_python, env):
 def test_shared_build_directory(rankle, torch_python, env):
     program = (torch_python, SCENARIOS / "shared_build_directory.py")
     options = "--ranks 2 --schedules 60"
-    rankle.finds("failure", *program, "installed", options=options, names=["loaded the library of rank"], env=env)
+    if uses_baton(torch_python):
+        rankle.finds("failure", *program, "installed", options=options, names=["loaded the library of rank"], env=env)
     rankle.passes(*program, "fixed", options=options, env=env)
 
 

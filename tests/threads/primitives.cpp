@@ -301,6 +301,20 @@ BEHAVIOUR(prints_what_varies) {
   std::exit(1);
 }
 
+BEHAVIOUR(sleep_as_synchronisation) {
+  bool ready = false;
+  const auto prepare = [&] {
+    const std::lock_guard lock(first_mutex);
+    ready = true;
+  };
+  const auto use = [&] {
+    usleep(1000);
+    const std::lock_guard lock(first_mutex);
+    CHECK(ready);
+  };
+  together(prepare, use);
+}
+
 BEHAVIOUR(two_bugs) {
   int winner = 0;
   const auto claim = [&](int me) {

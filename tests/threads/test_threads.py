@@ -43,7 +43,12 @@ def test_state_does_not_leak(rankle, program, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "option"), [("wait_without_loop", "--spurious-wakeups"), ("short_timeout", "--early-timeouts")]
+    ("name", "option"),
+    [
+        ("wait_without_loop", "--spurious-wakeups"),
+        ("short_timeout", "--early-timeouts"),
+        ("sleep_as_synchronisation", "--early-timeouts"),
+    ],
 )
 def test_option_adds_behaviour(rankle, program, name, option):
     rankle.passes(program, name)

@@ -84,7 +84,7 @@ void add_run_options(CLI::App& app, trace::RunOptions& run, explorer::SearchOpti
   add_time(app, "--stall-limit", run.stall_limit, "Virtual time beyond which a needless wait is a finding (1s)");
   add_number<uint64_t>(app, "--max-steps", run.max_steps, 1, 4'000'000'000, "Most steps in one schedule (50000000)");
   app.add_flag("--keep-going", search.keep_going, "Go on after a finding, and keep each distinct one");
-  app.add_flag("--early-timeouts", run.early_timeouts, "Let a timeout fire while other actors can still run");
+  app.add_flag("--early-timeouts", run.early_timeouts, "Let a timeout or a sleep end while other actors can still run");
   app.add_flag("--spurious-wakeups", run.spurious_wakeups, "Let condition variables wake without a signal");
   app.add_flag("--strict", run.strict_gpu, "Add the waits that NVIDIA allows but that drivers seldom make");
   app.add_flag("--opaque-kernels", run.opaque_kernels, "Let a kernel that cannot be run take time and touch nothing");
