@@ -198,6 +198,7 @@ bool Worker::freeze(uint64_t step) {
 }
 
 void Worker::run_from_checkpoint() {
+  broken_ |= must_stop();  // `await_report` looks only during a schedule that takes long.
   if (broken_) return;
   if (std::exchange(station().files_changed, false)) scratch_->restore();
   station().report = Report::kBusy;
