@@ -22,7 +22,8 @@ constexpr Patience kHasty{100, 300};
 constexpr Nanos kLivelockTime = kSecond * 86400 * 30;
 constexpr Nanos kLongestStretch = 3600 * kSecond;
 constexpr uint32_t kPollsOfAPoller = 16;
-constexpr uint32_t kFreeYields = 2;
+// libstdc++'s atomic waits yield four times before they sleep, and a lost wake-up needs the sleep to come first.
+constexpr uint32_t kFreeYields = 4;
 
 bool is_yield(Timer timer) { return timer == Timer::kYield || timer == Timer::kFairness; }
 

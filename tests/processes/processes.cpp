@@ -142,4 +142,16 @@ BEHAVIOUR(ranks_time_out) {
   pause();
 }
 
+BEHAVIOUR(signal_before_pause) {
+  static volatile sig_atomic_t signalled = 0;
+  signal(SIGUSR1, [](int) { signalled = 1; });
+  sigset_t blocked{};
+  const sigset_t none{};
+  if (!bad) sigaddset(&blocked, SIGUSR1);
+  sigprocmask(SIG_BLOCK, &blocked, nullptr);
+  const pid_t child = in_child([] { kill(getppid(), SIGUSR1); });
+  while (signalled == 0) bad ? pause() : sigsuspend(&none);
+  CHECK(status_of(child) == 0);
+}
+
 BEHAVIOUR(unmodelled_call) { inotify_init(); }

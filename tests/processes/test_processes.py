@@ -11,6 +11,7 @@ BUGS = [
     ("full_pipe", "", "deadlock", ["write", "pipe"]),
     ("poll_timeout", "", "failure", []),
     ("fork_while_locked", "", "deadlock", ["pthread_mutex_lock"]),
+    ("signal_before_pause", "", "deadlock", ["pause"]),
     ("shared_memory", "", "failure", ["count == 2"]),
     ("torchrun_variables", "--ranks 3", "failure", ["rank 2 exited with status 9"]),
 ]

@@ -315,6 +315,31 @@ BEHAVIOUR(sleep_as_synchronisation) {
   together(prepare, use);
 }
 
+BEHAVIOUR(notify_before_store) {
+  std::atomic<int> flag = 0;
+  const auto set = [&] {
+    if (bad) flag.notify_one();
+    std::this_thread::yield();
+    flag = 1;
+    if (!bad) flag.notify_one();
+  };
+  together([&] { flag.wait(0); }, set);
+}
+
+BEHAVIOUR(reader_behind_writer) {
+  pthread_rwlock_t lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+  const auto read = [&] {
+    pthread_rwlock_rdlock(&lock);
+    if (bad && pthread_rwlock_rdlock(&lock) == 0) pthread_rwlock_unlock(&lock);
+    pthread_rwlock_unlock(&lock);
+  };
+  const auto write = [&] {
+    pthread_rwlock_wrlock(&lock);
+    pthread_rwlock_unlock(&lock);
+  };
+  together(read, write);
+}
+
 BEHAVIOUR(two_bugs) {
   int winner = 0;
   const auto claim = [&](int me) {

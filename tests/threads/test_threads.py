@@ -18,6 +18,8 @@ BUGS = [
     ("spin_lock", "failure", []),
     ("barriers", "deadlock", ["pthread_barrier_wait"]),
     ("latch", "deadlock", ["futex"]),
+    ("notify_before_store", "deadlock", ["futex"]),
+    ("reader_behind_writer", "deadlock", ["futex"]),
     ("once_under_lock", "deadlock", ["pthread_once", "cycle"]),
     ("static_guard", "failure", []),
     ("c11", "failure", []),

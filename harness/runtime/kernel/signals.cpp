@@ -257,6 +257,8 @@ Answer on_signal_call(Syscall& call) {
       *call.pointer<SignalSet>(0) = the_world().me().signals_pending | the_world().my_process().signals_pending;
       return 0;
     case SYS_pause:
+      step({.kind = OpKind::kSignal, .object = the_world().my_process().events, .site = call.site()},
+           "pause");  // A signal may come just before it.
       return suspend(call, the_world().me().signals_blocked);
     case SYS_rt_sigsuspend:
       return suspend(call, *call.pointer<SignalSet>(0));

@@ -1,4 +1,5 @@
-// Read-write locks. A reader never waits for a waiting writer, which is glibc's default.
+// Read-write locks. A reader never waits for a waiting writer, which is glibc's default. The kind that prefers writers,
+// and locks that processes share, are left to glibc.
 #include <pthread.h>
 
 #include <cerrno>
@@ -16,9 +17,15 @@ using world::kShared;
 // Whether glibc must run this call. Its waits are then caught as futexes.
 bool left_to_glibc(pthread_rwlock_t* lock, const char* call, uint64_t site) {
   if (!in_control()) return true;
-  if (lock->__data.__shared == 0) return false;
+  if (lock->__data.__shared == 0 && lock->__data.__flags != PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP) return false;
   step({.kind = OpKind::kTryLock, .object = shared_object_at(ObjectKind::kRwLock, lock), .site = site}, call);
   return true;
+}
+
+// After a wait, glibc takes the lock in a later step than the call's own.
+int after_glibc(pthread_rwlock_t* lock, int result) {
+  if (in_control()) the_world().touch(shared_object_at(ObjectKind::kRwLock, lock), Access::kWrite);
+  return result;
 }
 
 // As for a mutex, the lock's own memory says whether it is held: __readers counts holders, and __writers is the mode.
@@ -34,9 +41,6 @@ int take(pthread_rwlock_t* lock, uint8_t mode, bool may_wait, Nanos deadline, co
   auto& world = the_world();
   const ObjectId object = object_of(lock);
   if (may_wait && world.held(object) == kExclusive && world.objects[object].owner == world.current()) return EDEADLK;
-  if (lock->__data.__flags == PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP) {
-    world.journal.remark("A read-write lock that prefers writers was run as one that prefers readers.");
-  }
   const uint8_t conflicts = mode == kShared ? kExclusive : kExclusive | kShared;
   const Op op{.kind = may_wait ? OpKind::kLock : OpKind::kTryLock,
               .access = mode == kShared ? Access::kRead : Access::kWrite,
@@ -57,10 +61,10 @@ int take(pthread_rwlock_t* lock, uint8_t mode, bool may_wait, Nanos deadline, co
 }  // namespace
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `arguments` brings its own.
-#define RANKLE_RWLOCK(name, mode, may_wait, deadline, parameters, arguments)         \
-  RANKLE_ENTRY int name parameters noexcept {                                        \
-    if (left_to_glibc(lock, #name, RANKLE_SITE)) return RANKLE_REAL(name) arguments; \
-    return take(lock, mode, may_wait, deadline, #name, RANKLE_SITE);                 \
+#define RANKLE_RWLOCK(name, mode, may_wait, deadline, parameters, arguments)                            \
+  RANKLE_ENTRY int name parameters noexcept {                                                           \
+    if (left_to_glibc(lock, #name, RANKLE_SITE)) return after_glibc(lock, RANKLE_REAL(name) arguments); \
+    return take(lock, mode, may_wait, deadline, #name, RANKLE_SITE);                                    \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 #define RANKLE_RWLOCK_FAMILY(suffix, mode)                                                            \
