@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <fstream>
 #include <string>
+#include <thread>
 
 #include "behaviours.h"
 
@@ -32,6 +33,26 @@ void lock_byte(int fd, int byte) {
 }
 
 }  // namespace
+
+BEHAVIOUR(offset_shared_by_a_fork) {
+  const int fd = open("/proc/self/exe", O_RDONLY);
+  const pid_t child = fork();
+  const int index = child == 0 ? 1 : 2;
+  char byte = 0;
+  CHECK((bad ? lseek(fd, index, SEEK_SET), read(fd, &byte, 1) : pread(fd, &byte, 1, index)) == 1);
+  CHECK(byte == "\177ELF"[index]);
+  int status = 0;
+  CHECK(child == 0 || (waitpid(child, &status, 0) == child && status == 0));
+}
+
+BEHAVIOUR(umask_read_by_two_threads) {
+  const auto look = [] { umask(umask(0)); };
+  umask(022);
+  std::thread other(look);
+  if (bad) look();
+  other.join();
+  CHECK(umask(0) == 022);
+}
 
 BEHAVIOUR(check_then_create) {
   if (exists(in_tmp("cache"))) return;

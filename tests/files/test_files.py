@@ -14,6 +14,8 @@ BUGS = [
     ("lock_file_of_killed_holder", "--ranks 2 --fault kill:rank=0", "livelock", ["job.lock", "killed"]),
     ("flock_order", "--ranks 2", "deadlock", ["a.lock", "b.lock", "cycle"]),
     ("record_locks", "", "failure", ["count"]),
+    ("offset_shared_by_a_fork", "", "failure", ["lseek"]),
+    ("umask_read_by_two_threads", "", "failure", ["umask"]),
     ("fifo", "--ranks 2", "deadlock", []),
 ]
 

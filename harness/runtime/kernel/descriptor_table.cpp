@@ -119,6 +119,8 @@ long forget_descriptor(long fd) {
 void note_opened(int fd, std::string_view path, int flags) {
   clear(fd);
   examine(fd, slot(fd), path, flags);
+  slot(fd).opener = the_world().current();
+  slot(fd).actors_at_open = the_world().actors.size();
 }
 
 void note_closed(int fd) {

@@ -16,6 +16,16 @@
 namespace rankle::runtime {
 namespace {
 
+// Threads and forked processes share a descriptor's offset, even in a file that nobody writes.
+void use_offset(const Syscall& call, int fd, bool has_stepped) {
+  auto& world = the_world();
+  const Descriptor& entry = descriptor(fd);
+  const bool is_private = entry.opener == world.current() && entry.actors_at_open == world.actors.size();
+  if (entry.kind != DescriptorKind::kFile || is_private || !world.state.searching) return;
+  const ObjectId offset = world.object(ObjectKind::kOther, kNone, trace::mix(entry.path, SYS_lseek));
+  has_stepped ? world.touch(offset, Access::kWrite) : step_on_file(call, offset, Access::kWrite);
+}
+
 long read_from(Syscall& call) {
   const int fd = call.integer(0);
   switch (descriptor(fd).kind) {
@@ -30,6 +40,7 @@ long read_from(Syscall& call) {
     }
     default: {
       const ObjectId file = step_to_read(call, fd);
+      if (call.number == SYS_read || call.number == SYS_readv) use_offset(call, fd, file != kNone);
       const long result = note_result(call.run(), file);
       if (file != kNone && the_world().settings.detailed && result >= 0) detail(Text(result, " bytes"));
       return result;
@@ -44,6 +55,7 @@ long change_file(const Syscall& call, int fd, bool changes_content) {
   const ObjectId file = entry.object;
   const bool is_log = (sys(SYS_fcntl, fd, F_GETFL) & O_APPEND) != 0;
   step_on_file(call, file, Access::kWrite);
+  use_offset(call, fd, true);
   const long result = note_result(call.run(), file);
   if (result < 0 || !changes_content) return result;
   note_content_changed(file);
@@ -208,7 +220,7 @@ Answer on_descriptor_call(Syscall& call) {
     }
     case SYS_lseek:
       if (descriptor(fd).kind == DescriptorKind::kOutput) return -ESPIPE;
-      if (call.integer(2) >= SEEK_END) step_to_read(call, fd);
+      use_offset(call, fd, call.integer(2) >= SEEK_END && step_to_read(call, fd) != kNone);
       return call.run();
     case SYS_ftruncate:
     case SYS_fallocate:

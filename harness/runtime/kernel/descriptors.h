@@ -28,6 +28,8 @@ struct Descriptor {
   ObjectId object;    // kNone for a file that nobody has written.
   uint64_t path;      // The name of a file's object, if it should get one.
   bool is_anonymous;  // An eventfd or epoll.
+  ActorId opener;
+  uint32_t actors_at_open;  // Later ones may have inherited it.
 };
 
 // Looks at the descriptor if it is new. The reference holds until the next step.

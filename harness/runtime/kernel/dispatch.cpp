@@ -59,7 +59,6 @@ Answer on_plain_call(Syscall& call) {
     case SYS_setreuid:
     case SYS_setrlimit:
     case SYS_setuid:
-    case SYS_umask:
     case SYS_uname:
       return call.run();
     // With one actor running at a time, and no crash of the machine, these have nothing to do.

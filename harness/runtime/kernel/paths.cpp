@@ -194,6 +194,11 @@ long change_path(const Syscall& call, const PathCall& shape, const Path& path) {
 }  // namespace
 
 Answer on_path_call(Syscall& call) {
+  if (call.number == SYS_umask) {  // A process's threads share it.
+    auto& world = the_world();
+    if (world.my_process().threads > 1) step_on_file(call, world.my_process().events, Access::kWrite);
+    return call.run();
+  }
   if (call.number == SYS_creat) {
     Syscall open{SYS_open, {call.arg[0], O_CREAT | O_WRONLY | O_TRUNC, call.arg[1]}, call.context};
     return on_path_call(open);
