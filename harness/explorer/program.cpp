@@ -156,8 +156,10 @@ Program prepare_program(const trace::Command& command, const trace::RunOptions& 
   environment["MASTER_PORT"] = "29500";
   if (options.ranks > 1) environment.try_emplace("OMP_NUM_THREADS", "1");  // As torchrun does.
   // LLVM's OpenMP runtime would move itself to each processor to learn the topology, and stop when they all look alike.
-  environment["KMP_AFFINITY"] = "disabled";
-  environment.try_emplace("OMP_WAIT_POLICY", "passive");  // Spinning only delays the thread that is waited for.
+  // KMP_AFFINITY=disabled would avoid that too, but makes it abort in a forked child.
+  environment["KMP_TOPOLOGY_METHOD"] = "flat";
+  environment.try_emplace("OMP_WAIT_POLICY", "passive");    // Spinning only delays the thread that is waited for.
+  environment.try_emplace("OPENBLAS_THREAD_TIMEOUT", "4");  // Its idle threads would spin for 2^26 cycles.
   environment["PYTHONHASHSEED"] = std::to_string(options.seed % 4'294'967'295 + 1);
   environment["PYTHONUNBUFFERED"] = "1";
   environment["PYTHONDONTWRITEBYTECODE"] = "1";  // Or the first run would differ from the others.

@@ -27,6 +27,12 @@ def test_loader_race(rankle, torch_python, env):
 
 
 @pytest.mark.slow
+def test_data_loader_workers(rankle, torch_python, env):
+    program = "import torch; assert sum(torch.utils.data.DataLoader(range(4), num_workers=2)) == 6"
+    rankle.passes(torch_python, "-c", program, options="--schedules 10", env=env)
+
+
+@pytest.mark.slow
 def test_killed_builder(rankle, torch_python, env):
     program = (torch_python, SCENARIOS / "killed_builder.py")
     options = "--ranks 2 --fault kill:rank=0 --schedules 60"
