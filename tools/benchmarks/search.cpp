@@ -113,7 +113,8 @@ double median_reruns(const std::string& name, uint64_t most) {
   for (; runs < most && failures < kEnoughFailures; ++runs) {
     failures += fails_plainly(name, scratch.folder) ? 1 : 0;
   }
-  return failures == 0 ? kMissed : std::max(1.0, std::ceil(std::log(0.5) / std::log(1 - failures / static_cast<double>(runs))));
+  return failures == 0 ? kMissed
+                       : std::max(1.0, std::ceil(std::log(0.5) / std::log(1 - failures / static_cast<double>(runs))));
 }
 
 std::string cell(double count) { return count == kMissed ? " - |" : fmt::format(" {:g} |", count); }
