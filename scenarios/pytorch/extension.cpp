@@ -1,6 +1,10 @@
 // A Python module whose f() returns VALUE. PyTorch's loader defines TORCH_EXTENSION_NAME.
 #include <Python.h>
 
+#ifndef VALUE
+#define VALUE 2
+#endif
+
 #define JOIN_WORDS(a, b) a##b
 #define JOIN(a, b) JOIN_WORDS(a, b)
 
