@@ -15,7 +15,8 @@ using trace::Frame;
 using trace::Step;
 using StepIterator = std::vector<Step>::const_iterator;
 
-constexpr size_t kMostPauses = 3;
+constexpr size_t kMostPausesShown = 3;
+constexpr size_t kMostPauses = 16;  // With more, none of them explains the finding.
 constexpr size_t kMostFunctions = 5;
 constexpr ptrdiff_t kStepsSearched = 5000;
 
@@ -55,25 +56,37 @@ void add_windows(Section& section, const Finding& finding, StepIterator next) {
   }
 }
 
+struct Pause {
+  StepIterator begin;  // The step that preempts.
+  StepIterator end;    // The paused actor's next one, or the end of the trace.
+};
+
+// The longest ones, in the order in which they began.
+std::vector<Pause> pauses_to_show(const std::vector<Step>& steps) {
+  std::vector<Pause> pauses;
+  for (auto step = steps.begin(); step != steps.end(); ++step) {
+    if (!step->preempts || step == steps.begin()) continue;
+    if (pauses.size() == kMostPauses) return {};
+    const auto resumes = [&](const Step& other) { return other.actor == (step - 1)->actor; };
+    pauses.push_back({step, std::find_if(step, steps.end(), resumes)});
+  }
+  const auto is_shorter = [](const Pause& a, const Pause& b) { return a.end - a.begin < b.end - b.begin; };
+  while (pauses.size() > kMostPausesShown) pauses.erase(std::min_element(pauses.begin(), pauses.end(), is_shorter));
+  return pauses;
+}
+
 }  // namespace
 
 Section pauses_section(const Finding& finding) {
   Section section{"Where actors were paused"};
-  const std::vector<Step>& steps = finding.steps;
-  size_t pauses = 0;
-  for (auto step = steps.begin(); step != steps.end(); ++step) {
-    if (!step->preempts || step == steps.begin()) continue;
-    // With many, none of them explains the finding.
-    if (++pauses > kMostPauses) return {};
-    const Step& last = *(step - 1);
-    const auto next = std::find_if(step, steps.end(), [&](const Step& other) { return other.actor == last.actor; });
-    const bool resumed = next != steps.end();
-    const Step& shown = resumed ? *next : last;
+  for (const auto& [begin, end] : pauses_to_show(finding.steps)) {
+    const bool resumed = end != finding.steps.end();
+    const auto shown = resumed ? end : begin - 1;
     section.items.push_back(
-        {fmt::format("{}, from step {} {}: {}", actor_name(finding, last.actor), step->index,
-                     resumed ? fmt::format("to {}, before", next->index) : "on, after", step_text(shown)),
-         &stack_of(finding, shown.stack)});
-    add_windows(section, finding, resumed ? next : step - 1);
+        {fmt::format("{}, from step {} {}: {}", actor_name(finding, shown->actor), begin->index,
+                     resumed ? fmt::format("to {}, before", end->index) : "on, after", step_text(*shown)),
+         &stack_of(finding, shown->stack)});
+    add_windows(section, finding, shown);
   }
   return section;
 }
