@@ -103,6 +103,19 @@ TEST(Text, SaysBetweenWhichLinesOfACallerAnActorWasPaused) {
   EXPECT_TRUE(has(text, "In acquire: from l.py:5 to l.py:6\n    In compile: from c.py:10 to c.py:20\n"));
 }
 
+TEST(Text, ShowsTheLongestOfManyPauses) {
+  trace::Result result = deadlock();
+  std::vector<trace::Step>& steps = result.findings[0].steps;
+  steps.clear();
+  for (const trace::ActorId actor : {1, 2, 1, 2, 1, 2, 2, 2, 2, 1}) {
+    const bool preempts = !steps.empty() && steps.back().actor != actor;
+    steps.push_back({steps.size(), actor, 0, OpKind::kFile, "open", "a", "", trace::kNone, preempts});
+  }
+  const std::string text = render_text(result, false);
+  EXPECT_TRUE(has(text, "thread 1, from step 5 to 9"));
+  EXPECT_FALSE(has(text, "thread 1, from step 1 to 2"));
+}
+
 TEST(Text, RanksThatAgreeShareAColumn) {
   trace::Result result = deadlock();
   for (int rank = 0; rank < 1024; ++rank) {
