@@ -6,6 +6,7 @@ RANKLE_BUILD names the build folder (default: build). Compiled programs are kept
 import hashlib
 import json
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -93,6 +94,15 @@ def rankle(tmp_path):
 @pytest.fixture(scope="session")
 def build_folder():
     return BUILD
+
+
+@pytest.fixture(scope="session")
+def toolkit(build_folder):
+    """The CUDA toolkit that the build found."""
+    if not (build_folder / "lib/rankle/gpu/preload.txt").exists():
+        pytest.skip("built without CUDA")
+    cache = (build_folder / "CMakeCache.txt").read_text()
+    return Path(re.search(r"^CUDAToolkit_BIN_DIR:\w+=(.*)$", cache, re.M)[1]).parent
 
 
 @pytest.fixture(scope="module")

@@ -59,21 +59,6 @@ int run_command(const Words& words, const std::string& log = "") {
   return status;
 }
 
-// A folder that goes away with all that is in it.
-struct TemporaryFolder {
-  TemporaryFolder() {
-    if (mkdtemp(path.data()) == nullptr) fail_to("create " + path);
-  }
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    fs::remove_all(path, ignored);
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-
-  std::string path = "/tmp/rankle-XXXXXX";
-};
-
 }  // namespace
 
 GdbSession::GdbSession(Worker& worker, Words arguments)
@@ -142,11 +127,11 @@ void GdbSession::attach_at_step() {
   attached_ = stop_at.exchange(runtime::kDebuggerAttached) == runtime::kDebuggerAttached;
 }
 
-std::string record_with_rr(const trace::Schedule& schedule, const ReplayOptions& options, const std::string& out) {
-  const TemporaryFolder folder;
+std::string record_with_rr(const Session& session, const trace::Schedule& schedule, const ReplayOptions& options,
+                           const std::string& out) {
   // The system-call buffer patches the same instructions that rankle traps.
   const Words record{"rr", "record", "--no-syscall-buffer", "--output-trace-dir"};
-  const std::string log = folder.path + "/log";
+  const std::string log = session.folder + "/log";
   const auto run_rr = [&](const Words& rest) {
     Words words = record;
     words.insert(words.end(), rest.begin(), rest.end());
@@ -157,21 +142,26 @@ std::string record_with_rr(const trace::Schedule& schedule, const ReplayOptions&
     return trace::UsageError(fmt::format("{} ({}); use --gdb, and --stop-at STEP to go back in time", what,
                                          said.substr(0, said.find('\n'))));
   };
-  const int probe = run_rr({folder.path + "/probe", "true"});
+  const int probe = run_rr({session.folder + "/probe", "true"});
   if (probe == kNotFound)
     throw trace::UsageError("--rr needs rr on PATH; or use --gdb, and --stop-at STEP to go back in time");
   if (probe != 0) throw refusal("rr cannot record on this machine, which may lack hardware counters");
 
   // All of rankle is recorded, since rr cannot replay memory that is shared with a process outside the recording.
-  const std::string file = folder.path + "/schedule";
+  const std::string file = session.folder + "/schedule";
   trace::write_file(file, trace::format_schedule(schedule));
   std::string recording;
   for (int n = 1; recording.empty() || fs::exists(recording); ++n) recording = fs::path(out) / fmt::format("rr-{}", n);
-  Words rest{recording,           fs::read_symlink("/proc/self/exe"), "replay", file, "--kernel-threads", "--out",
-             folder.path + "/out"};
+  Words rest{recording,
+             fs::read_symlink("/proc/self/exe"),
+             "replay",
+             file,
+             "--kernel-threads",
+             "--out",
+             session.folder + "/out"};
   if (options.as_guide) rest.emplace_back("--as-guide");
   const int status = run_rr(rest);
-  if (!WIFEXITED(status) || WEXITSTATUS(status) > 1 || !fs::exists(folder.path + "/out/result.json")) {
+  if (!WIFEXITED(status) || WEXITSTATUS(status) > 1 || !fs::exists(session.folder + "/out/result.json")) {
     throw refusal("the schedule did not replay under rr");
   }
   return fmt::format(

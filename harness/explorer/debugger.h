@@ -36,6 +36,7 @@ class GdbSession {
 
 // Runs `rankle replay` under `rr record`, and returns a note that says how to open the recording. Throws
 // trace::UsageError where rr cannot record.
-std::string record_with_rr(const trace::Schedule& schedule, const ReplayOptions& options, const std::string& out);
+std::string record_with_rr(const Session& session, const trace::Schedule& schedule, const ReplayOptions& options,
+                           const std::string& out);
 
 }  // namespace rankle::explorer

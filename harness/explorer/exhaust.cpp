@@ -239,9 +239,8 @@ class Walk {
     if (bound_) notes.push_back("Only schedules with at most " + std::to_string(*bound_) + " preemptions were run.");
     notes.emplace_back(
         "Exhaustive search assumes that threads share memory only under the locks and waits that rankle sees. Atomics "
-        "are among those only in a -fsanitize=thread build, and are sequentially consistent. A thread that spins on "
-        "one "
-        "is taken to wait.");
+        "are among those only in a -fsanitize=thread build, and are sequentially consistent. "
+        "A thread that spins on one is taken to wait.");
     notes.emplace_back(
         "It covers this input and these faults, and one timing: a timer fires when nothing else can run, or after a "
         "long run of steps.");

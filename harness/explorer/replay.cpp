@@ -76,7 +76,8 @@ std::string reason_for(const Replayed& replayed) {
 trace::Result replay(const trace::Schedule& schedule, const ReplayOptions& options, const std::string& out) {
   const Session session(schedule.command, schedule.options, options.environment);
   const world::Mode mode = options.as_guide ? world::Mode::kGuide : world::Mode::kReplay;
-  const std::string recording = options.debugger == Debugger::kRr ? record_with_rr(schedule, options, out) : "";
+  const std::string recording =
+      options.debugger == Debugger::kRr ? record_with_rr(session, schedule, options, out) : "";
   Replayed replayed =
       options.debugger == Debugger::kGdb
           ? replay_in_gdb(session, mode, schedule, options)

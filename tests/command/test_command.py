@@ -5,10 +5,10 @@ import os
 import shutil
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
+from waiting import wait_until
 
 HERE = Path(__file__).parent
 
@@ -116,13 +116,6 @@ def processes_of(program):
             return False
 
     return [process for process in Path("/proc").glob("[0-9]*") if runs_it(process)]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_interrupt_keeps_the_findings_and_leaves_no_process(rankle, program, tmp_path):

@@ -5,10 +5,10 @@ import os
 import shutil
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
+from waiting import wait_until
 
 FEW = "--schedules 20"
 NOBODY = 65534
@@ -70,13 +70,6 @@ def test_limits_are_named(rankle, awkward, arguments, options, words):
     outcome = rankle.run(awkward, *arguments, options=options)
     assert outcome.status == 3, str(outcome)
     assert words in outcome.report
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_sigkill_of_rankle_leaves_no_process(rankle, awkward, tmp_path):

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
+from waiting import wait_until
 
 QUICK = ("--stall-limit", "200ms")
 PYTHONS = sorted({sys.executable, *filter(None, os.environ.get("RANKLE_PYTHONS", "").split(":"))})
@@ -42,13 +43,6 @@ def launch(rank, tmp_path):
         return ["sh", "-c", "\n".join([f"export MEET={tmp_path}/meet$$", *starts, "wait"])]
 
     return command
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def start(rankle, out, *arguments, **popen):
@@ -97,7 +91,7 @@ def test_a_watchdog_that_polls_a_healthy_job_is_not_a_wait(rankle, launch):
 
 def test_the_job_goes_on_after_a_report(rankle, launch, tmp_path):
     with start(rankle, tmp_path / "out", *QUICK, "--", *launch("reduce hold device", "reduce")) as watch:
-        until((tmp_path / "out/result.json").exists)
+        wait_until((tmp_path / "out/result.json").exists)
         assert watch.poll() is None
         (tmp_path / "hold0").unlink()
     assert watch.returncode == 1
@@ -114,8 +108,8 @@ def test_a_signal_asks_for_a_report(rankle, launch, tmp_path):
         return report.exists() and "sync-stall" in report.read_text()
 
     with start(rankle, tmp_path / "out", "--stall-limit", "1h", "--", *launch("reduce hold device")) as watch:
-        until((tmp_path / "hold0").exists)
-        until(asked)
+        wait_until((tmp_path / "hold0").exists)
+        wait_until(asked)
         (tmp_path / "hold0").unlink()
 
 
@@ -124,7 +118,7 @@ def test_rings_survive_the_whole_job_being_killed(rankle, launch, tmp_path, copi
     out = tmp_path / "out"
     environment = os.environ | ({"RANKLE_WATCH_COPY": "1"} if copied else {})
     with start(rankle, out, *QUICK, "--", *launch("reduce hold device", "sleep 60000"), env=environment) as watch:
-        until(lambda: (out / "result.json").exists() and "rank 1 has not" in rankle("report", out).stdout)
+        wait_until(lambda: (out / "result.json").exists() and "rank 1 has not" in rankle("report", out).stdout)
         os.killpg(watch.pid, signal.SIGKILL)
     (out / "result.json").unlink()
     outcome = rankle("report", out, "--check")
@@ -188,7 +182,7 @@ def test_a_disk_that_takes_nothing_does_not_harm_the_job(rankle, rank):
 def test_a_folder_that_vanishes_does_not_harm_the_job(rankle, launch, tmp_path):
     command = launch("reduce hold stream reduce 5000 time-reduce")
     with start(rankle, tmp_path / "out", "--", *command, stdout=subprocess.PIPE) as watch:
-        until((tmp_path / "hold0").exists)
+        wait_until((tmp_path / "hold0").exists)
         shutil.rmtree(tmp_path / "out")
         (tmp_path / "hold0").unlink()
         assert watch.stdout.read() != b""

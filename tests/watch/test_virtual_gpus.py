@@ -1,20 +1,13 @@
 """The watcher over the virtual GPUs, which play the real libraries: it must name what `rankle run` names."""
 
 import json
-import re
 import shlex
-from pathlib import Path
 
 import pytest
 
 
 @pytest.fixture(scope="module")
-def stalls(compiled, build_folder):
-    if not (build_folder / "lib/rankle/librankle_watch.so").exists():
-        pytest.skip("built without CUDA")
-    toolkit = Path(
-        re.search(r"^CUDAToolkit_BIN_DIR:\w+=(.*)$", (build_folder / "CMakeCache.txt").read_text(), re.M)[1]
-    ).parent
+def stalls(compiled, toolkit):
     return compiled("stalls.cpp", f"-I{toolkit}/include", f"-L{toolkit}/lib64", "-lcudart", "-lnccl")
 
 

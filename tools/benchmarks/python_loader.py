@@ -1,7 +1,7 @@
 """Measures rankle on PyTorch's extension loader. Run it with the Python that has PyTorch.
 
-It prints how long `import torch` takes with and without rankle, how soon each seed finds the loader race, and how
-many schedules of the fixed form run per second against plain reruns of the same script.
+It prints how soon each seed finds the loader race, and how many schedules of the fixed form run per second against
+plain reruns of the same script.
 """
 
 import argparse
@@ -17,7 +17,6 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 RACE = [sys.executable, str(ROOT / "scenarios/pytorch/loader_race.py")]
-IMPORT = [sys.executable, "-c", "import torch"]
 
 
 def timed(command: list[str], status: int) -> tuple[float, Any]:
@@ -48,9 +47,6 @@ def main() -> None:
     parser.add_argument("--schedules", type=int, default=300)
     args = parser.parse_args()
     run = [str(args.rankle.resolve()), "run"]
-
-    plain, controlled = median_seconds(IMPORT), median_seconds([*run, "--jobs=1", "--schedules=1", "--", *IMPORT])
-    print(f"import torch: {plain:.2f} s plain, {controlled:.2f} s under rankle ({controlled / plain:.2f}x)")
 
     for seed in range(args.seeds):
         seconds, result = timed([*run, f"--seed={seed}", "--", *RACE, "installed"], 1)
