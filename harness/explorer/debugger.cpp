@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -18,8 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
-
-constexpr int kNotFound = -1;
 
 // At a stop inside rankle, selects the program's innermost frame. A gdb without Python skips it.
 constexpr const char* kSelectProgramFrame = R"(python import os
@@ -38,26 +35,6 @@ def rankle_select_frame(event):
         frame = frame.older()
 gdb.events.stop.connect(rankle_select_frame)
 )";
-
-// Returns the wait status, or kNotFound. With a `log`, the output goes there in place of rankle's.
-int run_command(const Words& words, const std::string& log = "") {
-  std::vector<char*> argv;
-  for (const std::string& word : words) argv.push_back(const_cast<char*>(word.c_str()));
-  argv.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  if (!log.empty()) {
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  }
-  pid_t pid = 0;
-  const int error = posix_spawnp(&pid, argv[0], &actions, nullptr, argv.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  int status = kNotFound;
-  while (error == 0 && waitpid(pid, &status, 0) < 0 && errno == EINTR) {
-  }
-  return status;
-}
 
 }  // namespace
 
@@ -143,7 +120,7 @@ std::string record_with_rr(const Session& session, const trace::Schedule& schedu
                                          said.substr(0, said.find('\n'))));
   };
   const int probe = run_rr({session.folder + "/probe", "true"});
-  if (probe == kNotFound)
+  if (probe == kCommandNotFound)
     throw trace::UsageError("--rr needs rr on PATH; or use --gdb, and --stop-at STEP to go back in time");
   if (probe != 0) throw refusal("rr cannot record on this machine, which may lack hardware counters");
 

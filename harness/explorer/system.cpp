@@ -1,9 +1,12 @@
 #include "explorer/system.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/futex.h>
+#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <climits>
@@ -47,6 +50,33 @@ void futex_wait(void* word, uint32_t value, trace::Nanos timeout) {
 }
 
 void futex_wake(void* word) { syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX); }
+
+int run_command(const std::vector<std::string>& words, const std::string& log, const std::function<bool()>& must_stop) {
+  std::vector<char*> argv;
+  for (const std::string& word : words) argv.push_back(const_cast<char*>(word.c_str()));
+  argv.push_back(nullptr);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  if (!log.empty()) {
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  }
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  if (must_stop) posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  pid_t pid = 0;
+  const int error = posix_spawnp(&pid, argv[0], &actions, &attributes, argv.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  int status = kCommandNotFound;
+  while (error == 0) {
+    const pid_t ended = waitpid(pid, &status, must_stop ? WNOHANG : 0);
+    if (ended > 0 || (ended < 0 && errno != EINTR)) break;
+    if (must_stop && must_stop()) kill(-pid, SIGTERM);
+    usleep(20'000);
+  }
+  return status;
+}
 
 trace::Nanos real_now() {
   timespec now{};

@@ -4,8 +4,10 @@
 #include <sys/types.h>
 
 #include <atomic>
+#include <functional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "trace/op.h"
 
@@ -52,6 +54,12 @@ class SharedMemory {
 
 void futex_wait(void* word, uint32_t value, trace::Nanos timeout);
 void futex_wake(void* word);
+
+constexpr int kCommandNotFound = -1;
+// Returns the wait status, or kCommandNotFound. With a `log`, the output goes there in place of rankle's. With
+// `must_stop`, the command gets a process group of its own, which is killed once that is true.
+int run_command(const std::vector<std::string>& words, const std::string& log = "",
+                const std::function<bool()>& must_stop = nullptr);
 
 trace::Nanos real_now();
 

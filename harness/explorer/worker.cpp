@@ -9,6 +9,7 @@
 
 #include <algorithm>
 
+#include "explorer/adapter.h"
 #include "runtime/hooks.h"
 
 namespace rankle::explorer {
@@ -41,6 +42,7 @@ void fill(world::Settings& settings, const Session& session, const Launch& launc
   settings.spurious_wakeups = options.spurious_wakeups;
   settings.strict_gpu = options.strict_gpu;
   settings.opaque_kernels = options.opaque_kernels;
+  settings.torch_ptx = options.torch_ptx;
   settings.ignore_races = options.ignore_races;
   settings.skip_launcher = options.skip_launcher;
   settings.detailed = launch.detailed;
@@ -122,6 +124,16 @@ void Worker::check_pulse() {
   }
 }
 
+void Worker::provide_adapter() {
+  world::AdapterRequest& request = station().adapter;
+  const Adapter adapter = build_pytorch_adapter(request.text, session_.folder, [this] { return must_stop(); });
+  if ((broken_ = must_stop())) return;
+  request.built = adapter.error.empty();
+  request.text[(request.built ? adapter.path : adapter.error).copy(request.text, sizeof request.text - 1)] = '\0';
+  request.pending = 0;
+  futex_wake(&request.pending);
+}
+
 void Worker::await_report() {
   world::World& its = world();
   trace::Nanos pause = kFirstNudge;
@@ -130,6 +142,10 @@ void Worker::await_report() {
     futex_wait(&station().report, static_cast<uint32_t>(Report::kBusy), pause);
     if (station().report != Report::kBusy) break;
     broken_ = must_stop();
+    if (station().adapter.pending != 0 && !broken_) {
+      provide_adapter();
+      continue;
+    }
     if (std::exchange(step, its.scene.step) != its.scene.step || index != its.order.index) {
       pause = kFirstNudge;
       continue;

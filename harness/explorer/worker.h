@@ -60,6 +60,7 @@ class Worker final : public Runner {
   void start(uint64_t checkpoint_at);
   void run_from_checkpoint();
   void await_report();
+  void provide_adapter();
   void check_pulse();
   void kill_schedule();
   Run outcome() const;

@@ -1,5 +1,7 @@
 #include "gpu/access.h"
 
+#include "gpu/virtual_memory.h"
+
 namespace rankle::gpu {
 namespace {
 
@@ -53,7 +55,8 @@ void access(const Work& work, Range range, Use use) {
 
 AllocationPtr check_range(const Work& work, Range range, Use use) {
   AllocationPtr allocation = memory().near(range.begin);
-  if (allocation == nullptr || range.end > allocation->range.end || range.end < range.begin) {
+  if (allocation == nullptr || range.end > allocation->range.end || range.end < range.begin ||
+      (allocation->reserved && usable_from(*allocation, range.begin, range.end, nullptr).end < range.end)) {
     report_bad_address(
         work.task.origin,
         text(who(work.task.origin, *work.stream), " ", verb(use), " ", range.end - range.begin, " bytes"), range.begin);
@@ -80,8 +83,8 @@ void check_is_alive(const Allocation& allocation, const Work& work) {
                             : text(", but nothing orders it after the ", allocation.made.call, " that makes it")));
 }
 
-void check_free_is_last(const Allocation& allocation, const Clock& clock, uint32_t slot) {
-  const auto use = allocation.shadow.find_conflict(allocation.range, Use::kWrite, clock, slot);
+void check_free_is_last(const Allocation& allocation, Range range, const Clock& clock, uint32_t slot) {
+  const auto use = allocation.shadow.find_conflict(range, Use::kWrite, clock, slot);
   if (!use) return;
   report_use(use->origin, &allocation,
              text(who(use->origin, *use->stream), " can use freed memory: nothing orders it before the ",
@@ -94,6 +97,8 @@ void report_bad_address(const Origin& origin, std::string_view what, uint64_t ad
   if (allocation == nullptr) {
     if (memory().owns(address)) where = "that is out of bounds or was freed";
     where = text("at an address ", where);
+  } else if (allocation->reserved) {
+    where = "at reserved addresses that are not mapped, or that cuMemSetAccess has not opened to this GPU";
   } else if (allocation->live || allocation->freed.actor == kNone) {
     where =
         text("out of bounds, at offset ", address - allocation->range.begin, " of ", describe_allocation(*allocation));

@@ -13,7 +13,7 @@ AllocationPtr check_range(const Work& work, Range range, Use use);
 void acquire(Work& work, Range range);
 
 void check_is_alive(const Allocation& allocation, const Work& work);
-void check_free_is_last(const Allocation& allocation, const Clock& clock, uint32_t slot);
+void check_free_is_last(const Allocation& allocation, Range range, const Clock& clock, uint32_t slot);
 
 // `what` says who touches the address, and is followed by what is wrong with it.
 [[noreturn]] void report_bad_address(const Origin& origin, std::string_view what, uint64_t address);

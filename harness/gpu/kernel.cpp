@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "gpu/access.h"
+#include "gpu/virtual_memory.h"
 #include "gpu/wait.h"
 
 namespace rankle::gpu {
@@ -41,7 +42,7 @@ bool may_use(const Context& context, const Allocation& allocation) {
 [[noreturn]] void report_kernel_failure(const Work& work, const ptx::Result& result) {
   const Origin& origin = work.task.origin;
   const AllocationPtr allocation = memory().near(result.fault_address);
-  const bool is_inside = allocation != nullptr && result.fault_address < allocation->range.end;
+  const bool is_inside = allocation != nullptr && !allocation->reserved && result.fault_address < allocation->range.end;
   if (is_inside && allocation->freed.actor == kNone) check_is_alive(*allocation, work);
   std::string summary = result.message;
   if (is_inside && allocation->live) {
@@ -55,13 +56,14 @@ bool may_use(const Context& context, const Allocation& allocation) {
   platform::report(trace::FindingKind::kFailure, summary, origin.site);
 }
 
-void run_as_opaque(Work& work, std::string_view why) {
-  if (!platform::settings().opaque_kernels) {
-    platform::lose_control(text(why, "; --opaque-kernels runs such kernels as steps that do nothing"));
+std::string why_it_cannot_run(const Work& work, const ptx::Result& result) {
+  const std::string_view name = work.task.origin.kernel;
+  const std::string& no_adapter = process().why_operators_need_ptx;
+  if (!no_adapter.empty() && name.find("2at6native") != name.npos) {
+    return text("PyTorch's kernels cannot run from their PTX, and not on the CPU, because ", no_adapter);
   }
-  platform::journal().remark(
-      text("The ", describe(work.task.origin), " was opaque: its results and accesses are missing."));
-  work.time += kOpaqueDuration;
+  if (work.task.origin.operation == nullptr) return result.message;
+  return explain_operator(work, "rankle knows no CPU form of it, and its kernel has no PTX that rankle can run");
 }
 
 void record_accesses(Work& work, const ptx::Result& result) {
@@ -88,6 +90,10 @@ void run_kernel(Work& work, Function& function, ptx::Launch launch) {
   launch.start_ns = work.time;
   launch.find_allocation = [&context](uint64_t address) -> std::optional<Range> {
     const AllocationPtr allocation = memory().find_live(address);
+    if (allocation != nullptr && allocation->reserved) {
+      const Range usable = usable_from(*allocation, address, allocation->range.end, &context);
+      return usable.begin != usable.end ? std::optional(usable) : std::nullopt;
+    }
     if (allocation == nullptr || !may_use(context, *allocation)) return std::nullopt;
     return allocation->range;
   };
@@ -104,13 +110,11 @@ void run_kernel(Work& work, Function& function, ptx::Launch launch) {
         await_memory(work);
         break;
       case ptx::Status::kAssert:
+        return fail_on_device(work, cudaErrorAssert, result.message);
       case ptx::Status::kTrap:
-        platform::print(2, result.message + "\n");
-        platform::touch(context.topic, Access::kWrite);
-        process().sticky_error = result.status == ptx::Status::kAssert ? cudaErrorAssert : cudaErrorLaunchFailure;
-        return;
+        return fail_on_device(work, cudaErrorLaunchFailure, result.message);
       case ptx::Status::kUnsupported:
-        return run_as_opaque(work, result.message);
+        return run_as_opaque(work, why_it_cannot_run(work, result));
       case ptx::Status::kTooLong:
         platform::lose_control(result.message);
       case ptx::Status::kNeverEnds:
@@ -123,6 +127,26 @@ void run_kernel(Work& work, Function& function, ptx::Launch launch) {
 }
 
 }  // namespace
+
+void run_as_opaque(Work& work, std::string_view why) {
+  if (!platform::settings().opaque_kernels) {
+    platform::lose_control(text(why, "; --opaque-kernels runs such kernels as steps that do nothing"));
+  }
+  platform::journal().remark(
+      text("The ", describe(work.task.origin), " was opaque: its results and accesses are missing."));
+  work.time += kOpaqueDuration;
+}
+
+std::string explain_operator(const Work& work, std::string_view why) {
+  return text(work.task.origin.operation, " cannot run: ", why,
+              ". Try it on CPU tensors, or try conda-forge's PyTorch with --torch-ptx");
+}
+
+void fail_on_device(const Work& work, cudaError_t error, std::string_view message) {
+  platform::print(2, std::string(message) + "\n");
+  platform::touch(work.stream->context->topic, Access::kWrite);
+  process().sticky_error = error;
+}
 
 Function& Module::declare(std::string_view name) {
   return functions.try_emplace(std::string(name), Function{this, std::string(name)}).first->second;
@@ -141,6 +165,10 @@ cudaError_t load(Function& function, Context& context) {
     platform::lose_control(text("rankle cannot find ", describe(Origin{.kernel = function.name.c_str()}),
                                 " in its module", error.empty() ? "" : ": ", error));
   }
+  return load_unread(function, context);
+}
+
+cudaError_t load_unread(Function& function, Context& context) {
   if (is_loaded(function, context)) return cudaSuccess;
   host_step(context.topic, Access::kWrite);
   if (is_loaded(function, context)) return cudaSuccess;
@@ -203,6 +231,10 @@ cudaError_t make_task(Function& function, Context& context, const Launch& launch
 cudaError_t launch_kernel(Function& function, Stream& stream, const Launch& launch) {
   Task task;
   RANKLE_TRY(make_task(function, *stream.context, launch, task));
+  return launch_task(stream, std::move(task));
+}
+
+cudaError_t launch_task(Stream& stream, Task task) {
   RANKLE_TRY(approach(stream));
   if (detailed()) platform::describe_step(task.origin, describe(task.origin));
   place(stream, std::move(task));

@@ -46,6 +46,8 @@ struct Launch {
 
 // The first load in a context drains it, unless loading is eager.
 cudaError_t load(Function& function, Context& context);
+// The same for a kernel that will not run, without reading its module.
+cudaError_t load_unread(Function& function, Context& context);
 bool is_loaded(const Function& function, const Context& context);
 cudaError_t find_variable(Module& module, Context& context, std::string_view name, Range& range);
 int max_dynamic_shared_bytes(Function& function);
@@ -54,6 +56,15 @@ int blocks_that_fit(Function& function, int threads, size_t dynamic_bytes);
 
 cudaError_t make_task(Function& function, Context& context, const Launch& launch, Task& task);
 cudaError_t launch_kernel(Function& function, Stream& stream, const Launch& launch);
+// Queues work that counts as a kernel.
+cudaError_t launch_task(Stream& stream, Task task);
+
+// For Task::run. The work cannot be done: that ends the run, unless --opaque-kernels lets it take time and do nothing.
+void run_as_opaque(Work& work, std::string_view why);
+// `why` in a sentence about the work's operator, with what to try.
+std::string explain_operator(const Work& work, std::string_view why);
+// Prints the message, and makes all later calls of the process fail.
+void fail_on_device(const Work& work, cudaError_t error, std::string_view message);
 
 // Work that a stand-in library computes on the host, but that counts as a kernel.
 Task computed_task(std::vector<Range> reads, std::vector<Range> writes, Nanos duration, std::function<void()> compute);

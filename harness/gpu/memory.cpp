@@ -19,7 +19,7 @@ uint64_t size_of(const Allocation& allocation) { return allocation.range.end - a
 // `clock` is what the free is ordered after, apart from the earlier work of the stream in `slot`.
 void end_life(Allocation& allocation, const Origin& origin, const Clock& clock, uint32_t slot = kNone) {
   allocation.freed = origin;
-  check_free_is_last(allocation, clock, slot);
+  check_free_is_last(allocation, allocation.range, clock, slot);
   allocation.live = false;
   allocation.shadow = {};
   if (allocation.kind == MemoryKind::kRegistered) return memory().erase(allocation);
@@ -35,7 +35,7 @@ void release(Allocation& allocation) {
 
 AllocationPtr find_to_free(uint64_t address) {
   const AllocationPtr allocation = memory().near(address);
-  const bool fits = allocation != nullptr && allocation->range.begin == address && !allocation->of_module;
+  const bool fits = allocation != nullptr && allocation->range.begin == address && !allocation->of_module && !allocation->reserved;
   return fits && (!allocation->released || allocation->in_graph) ? allocation : nullptr;
 }
 
@@ -199,7 +199,7 @@ void free_everything(Context& context) {
   host_step(context.topic, Access::kWrite);
   drain(context, "finish or abort the collective first");
   for (const AllocationPtr& allocation : memory().all_of(context)) {
-    if (allocation->released || allocation->of_module) continue;
+    if (allocation->released || allocation->of_module || allocation->reserved) continue;
     release(*allocation);
     end_life(*allocation, here(), process().clock);
   }

@@ -8,6 +8,14 @@ namespace rankle::gpu {
 
 enum class MemoryKind : uint8_t { kDevice, kManaged, kPinned, kRegistered };
 
+struct Block;
+
+struct Mapping {
+  Range range;
+  std::shared_ptr<Block> block;
+  std::vector<int> devices;  // That may use it.
+};
+
 struct Allocation {
   bool on_host() const { return kind == MemoryKind::kPinned || kind == MemoryKind::kRegistered; }
 
@@ -18,12 +26,14 @@ struct Allocation {
   bool stream_ordered = false;
   bool in_graph = false;   // It lives again at each launch.
   bool of_module = false;  // A module's variables.
+  bool reserved = false;   // Only addresses, of which `mappings` have memory.
   bool released = false;   // The program has asked to free it.
   bool live = true;
   Epoch born;  // The point in stream order from which it may be used.
   Origin made;
   Origin freed;
   std::vector<Context*> users;  // Of pinned memory: whose streams have copied it.
+  std::map<uint64_t, Mapping> mappings;  // By their beginnings.
   Shadow shadow;
 };
 using AllocationPtr = std::shared_ptr<Allocation>;

@@ -41,6 +41,7 @@ struct Origin {
   uint64_t site = 0;
   StackId stack = 0;
   ActorId actor = kNone;
+  const char* operation = nullptr;  // The framework's operator that made the call, such as "aten::add_".
 };
 
 // What a blocked actor says about its wait.

@@ -96,6 +96,7 @@ void add_evidence(std::string_view label, const Origin& origin) {
 }
 
 std::string describe(const Origin& origin) {
+  if (origin.operation != nullptr) return origin.operation;
   if (origin.kernel == nullptr) return origin.call;
   // A name such as "f" is not mangled, but would be read as a type.
   const bool mangled = std::string_view(origin.kernel).starts_with("_Z");

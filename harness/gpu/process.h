@@ -64,6 +64,7 @@ struct Process {
   std::shared_ptr<Memory> memory;
   bool eager_loading = false;
   bool launches_block = false;
+  std::string why_operators_need_ptx;  // If PyTorch is loaded, and its operators cannot run on the CPU.
   cudaError_t sticky_error = cudaSuccess;
   // What the host has waited for. Threads can synchronise in ways that rankle does not see, so they share one clock.
   // If two did not synchronise, another schedule has the launch before the wait, and shows the race.

@@ -97,7 +97,8 @@ void start(Work& work) {
   work.gate.after.clear();
   work.clock = stream.clock;
   work.started_at = platform::now();
-  if (detailed()) platform::describe_step(work.task.origin, work.task.origin.kernel ? describe(work.task.origin) : "");
+  const Origin& origin = work.task.origin;
+  if (detailed()) platform::describe_step(origin, origin.kernel || origin.operation ? describe(origin) : "");
 }
 
 void finish(Work& work) {

@@ -71,7 +71,7 @@ struct Work : std::enable_shared_from_this<Work> {
   std::shared_ptr<Collective> collective;
 };
 
-// "cudaMemcpyAsync", or "kernel scale(float*)".
+// "cudaMemcpyAsync", "kernel scale(float*)" or "aten::add_".
 std::string describe(const Origin& origin);
 
 }  // namespace rankle::gpu

@@ -103,6 +103,16 @@ RANKLE_EXPORT world::StackId capture_stack();
 // SIGKILLs the caller's process as an injected fault.
 [[noreturn]] RANKLE_EXPORT void die_by_fault();
 
+// While on, the calling actor's operations are no steps, unless they have to wait. For rankle's own computations.
+RANKLE_EXPORT void hide_steps(bool on);
+
+// Has the explorer build the adapter for the PyTorch that `library` belongs to. It takes no step and no virtual time.
+struct Adapter {
+  const char* path;  // Null if that failed.
+  const char* error;
+};
+RANKLE_EXPORT Adapter ask_for_pytorch_adapter(const char* library);
+
 // While one exists, the calling actor is not preempted. It still gives way when it has to wait.
 class Quiet {
  public:

@@ -81,8 +81,13 @@ void note_long_wait() {
   }
 }
 
+bool must_give_way(const Op& op) {
+  return op.kind == OpKind::kYield || (op.blocked_by != 0 && (the_world().held(op.object) & op.blocked_by) != 0);
+}
+
 [[gnu::always_inline]] inline bool take_turn(const Op& op, const char* call, Nanos deadline) {
   auto& world = the_world();
+  if (world.me().hides_steps && !must_give_way(op)) return false;
   if (python::before_step != nullptr && !python::before_step(&op)) {
     if (op.object != kNone) world.touch(op.object, op.access);
     return false;
@@ -146,6 +151,12 @@ void yield(const char* call, uint64_t site) {
   } else {
     step({.kind = OpKind::kYield, .site = site}, call);
   }
+}
+
+void hide_steps(bool on) {
+  world::Actor& actor = the_world().me();
+  actor.hides_steps = on;
+  actor.quiet += on ? 1 : -1;
 }
 
 void end_startup() {

@@ -28,6 +28,7 @@ void for_each_option(Options& options, Visit visit) {
   visit("spurious_wakeups", options.spurious_wakeups);
   visit("strict_gpu", options.strict_gpu);
   visit("opaque_kernels", options.opaque_kernels);
+  visit("torch_ptx", options.torch_ptx);
   visit("ignore_races", options.ignore_races);
   visit("skip_launcher", options.skip_launcher);
   visit("python_packages", options.python_packages);
@@ -77,6 +78,7 @@ Schedule from_json(const Json& json) {
   for (const Json& word : json.at("command")) schedule.command.argv.push_back(to_bytes(word));
   schedule.command.directory = to_bytes(json.at("directory"));
   const Json& options = json.at("options");
+  schedule.options.torch_ptx = true;  // A file without this option is from a rankle that knew no other way.
   for_each_option(schedule.options, [&](const char* name, auto& value) { value = options.value(name, value); });
   validate(schedule.options);
 

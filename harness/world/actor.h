@@ -55,6 +55,7 @@ struct Actor {
   Timer timer = Timer::kTimeout;
   Hang hang = Hang::kPlain;
   bool settling = false;  // Made by a quiet actor, and has not really waited yet.
+  bool hides_steps = false;  // It computes for rankle, and takes a step only to wait.
   bool in_cycle = false;
   uint8_t edges = 0;  // For finding cycles.
   ProcessId process = 0;

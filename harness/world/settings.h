@@ -19,6 +19,7 @@ struct Settings {
   bool spurious_wakeups;
   bool strict_gpu;
   bool opaque_kernels;
+  bool torch_ptx;
   bool ignore_races;
   bool skip_launcher;
   bool detailed;         // Keep every step with its stack, and label objects.

@@ -25,6 +25,13 @@ enum class Report : uint32_t {
   kOverStays,  // The same, but its process can put its own memory back, and waits for `again`.
 };
 
+// A process asks with the path of PyTorch's CUDA library. The answer is the adapter's path, or why there is none.
+struct AdapterRequest {
+  std::atomic<uint32_t> pending;
+  bool built;
+  char text[4096];
+};
+
 // All atomics here are futexes.
 struct Station {
   std::atomic<Report> report;
@@ -41,6 +48,7 @@ struct Station {
   uint64_t passed_steps;
   uint64_t in_place_since;                 // The first schedule that it ran.
   FixedVector<uint64_t, 4096> racy_sites;  // Plain accesses that ThreadSanitizer has seen race in any schedule.
+  AdapterRequest adapter;
 };
 
 struct Shared {

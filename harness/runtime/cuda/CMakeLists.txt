@@ -45,5 +45,14 @@ rankle_soname(rankle_nccl libnccl.so.2 0)
 
 include(${CMAKE_CURRENT_SOURCE_DIR}/cublas.cmake OPTIONAL)
 
+# The PyTorch adapter ships as source. The explorer compiles it against the user's PyTorch.
+file(GLOB adapter_sources CONFIGURE_DEPENDS ../adapters/pytorch/*)
+set(adapter_folder ${RANKLE_LIBRARY_DIR}/pytorch)
+add_custom_command(OUTPUT ${adapter_folder}/adapter.cpp DEPENDS ${adapter_sources}
+    COMMAND ${CMAKE_COMMAND} -E rm -rf ${adapter_folder}
+    COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/../adapters/pytorch ${adapter_folder})
+add_custom_target(rankle_pytorch_adapter DEPENDS ${adapter_folder}/adapter.cpp)
+add_dependencies(rankle_cuda rankle_pytorch_adapter)
+
 list(JOIN RANKLE_GPU_PRELOAD "\n" preload)
 file(CONFIGURE OUTPUT ${RANKLE_GPU_LIBRARY_DIR}/preload.txt CONTENT "${preload}\n")

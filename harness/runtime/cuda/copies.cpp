@@ -1,6 +1,8 @@
 // Copies and memsets.
 #include "runtime/cuda/copies.h"
 
+#include "runtime/cuda/operators.h"
+
 using namespace rankle::cuda;  // NOLINT(google-build-using-namespace)
 
 namespace {
@@ -9,11 +11,12 @@ namespace {
 using On = std::optional<cudaStream_t>;
 
 cudaError_t run(const Copy& what, On stream = {}) {
+  if (is_rehearsing()) return rehearse(what);
   return with_stream(stream.value_or(nullptr), [&](Stream& on) { return copy(what, on, stream.has_value()); });
 }
 
 cudaError_t run(const Fill& what, On stream = {}) {
-  return with_stream(stream.value_or(nullptr), [&](Stream& on) { return fill(what, on, stream.has_value()); });
+  return with_stream(stream.value_or(nullptr), [&](Stream& on) { return is_rehearsing() ? rehearse_work(on) : fill(what, on, stream.has_value()); });
 }
 
 cudaError_t run(const cudaMemcpy3DParms* parameters, On stream = {}) {

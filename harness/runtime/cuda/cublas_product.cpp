@@ -192,7 +192,7 @@ cublasStatus_t enqueue(const Call& call, cudaStream_t stream, const Product& pro
 }
 
 cublasStatus_t not_modelled(const char* call, const char* use) {
-  if (runtime::controlled()) runtime::lose_control(world::Text(call, use, " is not modelled by the virtual GPUs"));
+  if (runtime::controlled()) rankleLacks(call, use);
   return CUBLAS_STATUS_NOT_SUPPORTED;
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/cuda/entry.h"
 
 #include "runtime/api.h"
+#include "runtime/cuda/operators.h"
 
 extern "C" {
 // Set by the thunks in calls.S on the way to the function that does the work.
@@ -24,6 +25,7 @@ Entry::Entry(const char* name, void* site) : controlled_(runtime::controlled()) 
   Thread& caller = thread();
   caller.origin = {
       .call = alias != nullptr ? alias : name, .site = reinterpret_cast<uint64_t>(site), .actor = platform::self()};
+  if (const OperatorCall* call = current_operator()) caller.origin.operation = call->name;
   caller.per_thread_default = per_thread;
 }
 
@@ -37,6 +39,7 @@ cudaError_t Entry::admit(Needs needs) const {
   if (thread().in_host_function) return cudaErrorNotPermitted;
   if (process().owner == kNone && is_driver_call()) return cudaErrorInitializationError;
   RANKLE_TRY(initialize());
+  adapt_pytorch();
   if (needs == Needs::kDevices) return cudaSuccess;
   RANKLE_TRY(process().sticky_error);
   return needs == Needs::kContext ? ensure_context() : cudaSuccess;

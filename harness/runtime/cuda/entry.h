@@ -35,13 +35,21 @@ class Entry {
   bool controlled_;
 };
 
+// What a call's body returns to leave the rehearsal of an operator (operators.h). It is no error of CUDA's.
+constexpr cudaError_t kAbandonRehearsal = cudaErrorApiFailureBase;
+[[noreturn]] void abandon_rehearsal();
+
 // The body of a runtime call. The two APIs give equal errors equal numbers, so many driver calls are other names for
 // these.
 template <class Body>
 [[gnu::always_inline]] inline cudaError_t api(Needs needs, Body body, const char* name = __builtin_FUNCTION()) {
-  const Entry entry(name, __builtin_return_address(0));
-  const cudaError_t refusal = entry.admit(needs);
-  return entry.leave(refusal != cudaSuccess ? refusal : body());
+  {
+    const Entry entry(name, __builtin_return_address(0));
+    const cudaError_t refusal = entry.admit(needs);
+    const cudaError_t result = refusal != cudaSuccess ? refusal : body();
+    if (result != kAbandonRehearsal) return entry.leave(result);
+  }
+  abandon_rehearsal();  // It throws, and this library runs no destructors then.
 }
 
 template <class Body>
@@ -78,6 +86,11 @@ void give_if_asked(T* place, const Value& value) {
 
 // Ends the run as inconclusive: this use of the call in progress is not modelled.
 [[noreturn]] void not_modelled(std::string_view use);
+
+// A library registers a fat binary. If it is PyTorch's, the next call that needs a device loads the adapter.
+void note_image(void* image);
+void adapt_pytorch();
+bool has_pytorch_adapter();
 
 // Hides the library's own memory accesses from ThreadSanitizer, and tells it what host functions are ordered after.
 void enter_library();

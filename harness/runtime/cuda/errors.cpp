@@ -92,6 +92,19 @@ CUresult give_driver_words(int code, const char* ErrorWords::*which, const char*
 
 extern "C" {
 
+// The driver's log explains errors in words that no header gives. Ours is empty, so a callback is never called.
+CUresult cuLogsRegisterCallback(CUlogsCallback callback, void*, CUlogsCallbackHandle* handle) {
+  return driver(Needs::kNothing, [&] {
+    if (callback == nullptr) return cudaErrorInvalidValue;
+    give_if_asked(handle, reinterpret_cast<CUlogsCallbackHandle>(callback));
+    return cudaSuccess;
+  });
+}
+
+CUresult cuLogsUnregisterCallback(CUlogsCallbackHandle handle) {
+  return driver(Needs::kNothing, [&] { return handle != nullptr ? cudaSuccess : cudaErrorInvalidValue; });
+}
+
 cudaError_t cudaGetLastError() { return last_error(true); }
 cudaError_t cudaPeekAtLastError() { return last_error(false); }
 const char* cudaGetErrorName(cudaError_t error) { return words_for(error).runtime_name; }

@@ -13,4 +13,7 @@ extern "C" {
 cudaError_t rankleEnqueueWork(cudaStream_t stream, const char* name, const rankle::ptx::Range* reads, size_t read_count,
                               const rankle::ptx::Range* writes, size_t write_count, uint64_t duration_ns,
                               void (*work)(void*), void* data, void (*release)(void*) = nullptr, void* site = nullptr);
+
+// This use of the call is not modelled. That ends the run, or the rehearsal of a PyTorch operator.
+[[noreturn]] void rankleLacks(const char* call, const char* use);
 }

@@ -23,6 +23,11 @@ cudaError_t launch(const void* handle, cudaStream_t stream, const Launch& shape,
   if (function == nullptr) return is_driver_call() ? cudaErrorInvalidResourceHandle : cudaErrorInvalidDeviceFunction;
   return with_stream(stream, [&](Stream& on) {
     if (!is_driver_call() && on.context != &current_context()) return cudaErrorInvalidResourceHandle;
+    if (replaces_kernels()) return replace_kernel(*function, on);
+    if (Task task; make_pytorch_task(*function, shape, task)) {
+      RANKLE_TRY(load_unread(*function, *on.context));
+      return launch_task(on, std::move(task));
+    }
     if (cooperative) {
       RANKLE_TRY(load(*function, *on.context));
       const auto threads = static_cast<int>(shape.block.x * shape.block.y * shape.block.z);

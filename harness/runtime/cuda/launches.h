@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/cuda/handles.h"
+#include "runtime/cuda/operators.h"
 
 namespace rankle::cuda {
 
@@ -14,8 +15,9 @@ cudaError_t with_function(const void* handle, Body body) {
   Function* function = find_function(handle);
   if (function == nullptr) return is_driver_call() ? cudaErrorInvalidResourceHandle : cudaErrorInvalidDeviceFunction;
   if (function->module->context == nullptr) RANKLE_TRY(ensure_context());
-  RANKLE_TRY(load(*function, function->module->context != nullptr ? *function->module->context : current_context()));
-  return body(*function);
+  Context& context = function->module->context != nullptr ? *function->module->context : current_context();
+  RANKLE_TRY(replaces_kernels() ? load_unread(*function, context) : load(*function, context));
+  return body(replaces_kernels() ? blank_kernel() : *function);
 }
 
 }  // namespace rankle::cuda

@@ -110,6 +110,7 @@ extern "C" {
 
 void** __cudaRegisterFatBinary(void* image) {
   const Registering registering;
+  note_image(image);
   return reinterpret_cast<void**>(new Module(image));
 }
 

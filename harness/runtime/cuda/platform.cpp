@@ -15,7 +15,8 @@ namespace {
 
 using runtime::the_world;
 
-constexpr size_t kStreamStackBytes = size_t{1} << 20;  // Host functions run on it.
+// Host functions run on a stream's stack, and so do PyTorch's CPU kernels, which expect a thread's usual size.
+size_t stream_stack_bytes() { return size_t{cuda::has_pytorch_adapter() ? 8U : 1U} << 20; }
 
 trace::ObjectId object_of(Topic topic) {
   return topic != kNoTopic ? the_world().object(world::ObjectKind::kGpu, kNone, topic) : kNone;
@@ -117,7 +118,7 @@ ActorId spawn(std::string_view name, std::function<void()> body) {
   const ActorId actor = the_world().actors.size();
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, kStreamStackBytes);
+  pthread_attr_setstacksize(&attributes, stream_stack_bytes());
   pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
   sigset_t blocked;  // The program's own threads take its signals.
   sigfillset(&blocked);

@@ -1,4 +1,5 @@
 // What can be asked about a pointer, and hints about managed memory.
+#include "gpu/virtual_memory.h"
 #include "runtime/cuda/handles.h"
 
 using namespace rankle::cuda;  // NOLINT(google-build-using-namespace)
@@ -9,7 +10,8 @@ namespace {
 AllocationPtr find_allocation(uint64_t address) {
   AllocationPtr allocation = memory().near(address);
   const bool exists = allocation != nullptr && (!allocation->released || allocation->in_graph);
-  return exists && address < allocation->range.end ? allocation : nullptr;
+  const bool is_gap = exists && allocation->reserved && find_mapping(*allocation, address) == nullptr;
+  return exists && !is_gap && address < allocation->range.end ? allocation : nullptr;
 }
 
 template <class Body>

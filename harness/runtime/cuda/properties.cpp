@@ -95,6 +95,8 @@ constexpr Property kLaterProperties[] = {
     {A(MEMORY_POOLS_SUPPORTED), 1},
     {0, 71, Property::kUnusedInts},
 };
+// These have no field.
+constexpr Property kAttributesAlone[] = {{A(VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED), 1}};
 #undef A
 
 int bus_of(const Context& context) { return context.gpu % 256; }
@@ -161,7 +163,7 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int dev
     return with_device(device, [&](const Context& context) {
       const int number = attribute;
       if (number < 1 || number >= kAttributes) return cudaErrorInvalidValue;
-      for (const auto table : {std::span<const Property>(kProperties), std::span<const Property>(kLaterProperties)}) {
+      for (const auto table : std::initializer_list<std::span<const Property>>{kProperties, kLaterProperties, kAttributesAlone}) {
         for (const Property& property : table) {
           if (property.attribute == number) return give(value, value_of(property, context));
         }

@@ -4,6 +4,7 @@
 #include "gpu/capture.h"
 #include "runtime/cuda/extension.h"
 #include "runtime/cuda/handles.h"
+#include "runtime/cuda/operators.h"
 
 using namespace rankle::cuda;  // NOLINT(google-build-using-namespace)
 
@@ -69,7 +70,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  return api([&] { return with_stream(stream, [](Stream& found) { return synchronize(found); }); });
+  return api([&] { return with_stream(stream, [](Stream& found) { return is_rehearsing() ? rehearse_wait() : synchronize(found); }); });
 }
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
@@ -133,6 +134,7 @@ cudaError_t rankleEnqueueWork(cudaStream_t stream, const char* name, const Range
       if (release != nullptr) release(owned);
     });
     return with_stream(stream, [&](Stream& on) {
+      if (is_rehearsing()) return rehearse_work(on);
       return submit(on, computed_task({reads, reads + read_count}, {writes, writes + write_count},
                                       static_cast<Nanos>(duration_ns), [work, owner] { work(owner.get()); }));
     });
