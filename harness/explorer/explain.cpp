@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "explorer/explorer.h"
 #include "explorer/symbolizer.h"
@@ -30,6 +31,9 @@ constexpr std::string_view kObjectNames[] = {"mutex",
                                              "channel",
                                              "",
                                              ""};
+
+constexpr size_t kMostFramesOfSteps = 50'000;
+constexpr size_t kBriefFrames = 8;
 
 bool is_python_library(const std::string& file) {
   const bool installed = file.find("-packages/") != std::string::npos;
@@ -83,7 +87,20 @@ class Reader {
     }
   }
 
+  // Compiling a model takes tens of thousands of steps with stacks a hundred frames deep. All of them in full would
+  // take a minute to name, and half a gigabyte.
+  uint64_t first_step_with_whole_stack() const {
+    std::unordered_set<world::StackId> seen;
+    uint64_t first = journal_.kept_steps();
+    for (size_t frames = 0; first > 0 && frames < kMostFramesOfSteps; --first) {
+      const world::StackId id = journal_.kept_step(first - 1).stack;
+      if (seen.insert(id).second) frames += journal_.stack(id).size();
+    }
+    return first;
+  }
+
   void read_steps() {
+    const uint64_t first_whole = first_step_with_whole_stack();
     for (uint64_t n = 0; n < journal_.kept_steps(); ++n) {
       const world::StepRecord& step = journal_.kept_step(n);
       if (world_.actors[step.actor].kind == world::ActorKind::kService) continue;
@@ -95,7 +112,7 @@ class Reader {
                                 .call = text(step.call),
                                 .object = own_life ? "" : object_name(step.object),
                                 .detail = text(step.detail),
-                                .stack = stack(step.stack),
+                                .stack = n >= first_whole ? stack(step.stack) : brief_stack(step.stack),
                                 .preempts = step.preempts});
     }
   }
@@ -195,6 +212,24 @@ class Reader {
     return entry->second;
   }
 
+  // The innermost frames, of Python code if there is any.
+  trace::StackId brief_stack(world::StackId id) {
+    const auto whole = journal_.stack(id);
+    const auto is_python = [](const world::RawFrame& raw) { return raw.function != 0; };
+    const bool has_python = std::any_of(whole.begin(), whole.end(), is_python);
+    std::vector<std::tuple<world::TextId, world::TextId, uint64_t>> kept;
+    for (const world::RawFrame& raw : whole) {
+      if (kept.size() < kBriefFrames && is_python(raw) == has_python) kept.emplace_back(raw.file, raw.function, raw.place);
+    }
+    if (kept.size() == whole.size()) return stack(id);
+    const auto [entry, is_new] = brief_stack_ids_.try_emplace(kept, finding_.stacks.size());
+    if (is_new) {
+      trace::Stack& frames = finding_.stacks.emplace_back();
+      for (const auto& [file, function, place] : kept) add_frames({file, function, place}, frames);
+    }
+    return entry->second;
+  }
+
   void add_frames(const world::RawFrame& raw, trace::Stack& frames) {
     const std::string file = text(raw.file);
     const std::string host_file = worker_.keeper().host_path(worker_.directory() / std::filesystem::path(file));
@@ -203,7 +238,7 @@ class Reader {
       const auto line = static_cast<uint32_t>(raw.place);
       frames.push_back({text(raw.function), file, line, "", true, is_python_library(file),
                         symbolizer_.source_line(host_file, line)});
-    } else if (!file.starts_with(own_folder_)) {
+    } else if (!file.starts_with(own_folder_) && file.find("/librankle_pytorch-") == file.npos) {
       for (trace::Frame& frame : symbolizer_.resolve(host_file, raw.place)) {
         frame.module = file;
         frames.push_back(std::move(frame));
@@ -214,6 +249,7 @@ class Reader {
   const Worker& worker_;
   const world::World& world_;
   const world::Journal& journal_;
+  std::map<std::vector<std::tuple<world::TextId, world::TextId, uint64_t>>, trace::StackId> brief_stack_ids_;
   const std::string own_folder_ = library_folder();
   Symbolizer symbolizer_;
   trace::Finding finding_;

@@ -1,4 +1,4 @@
-"""Keeps Inductor's autotuner from waiting for collectives that it does not need. Written for PyTorch 2.10.
+"""Keeps Inductor's autotuner from waiting for collectives that it does not need.
 
 The installed autotuner synchronises the whole device, both before it loads its candidates and around each timing.
 Inside `isolated`, it times them with events on a stream of its own. CUDA_MODULE_LOADING=EAGER must be set before CUDA
@@ -9,6 +9,7 @@ It needs nothing else from rankle, so this file can be copied into a project.
 
 import contextlib
 import ctypes
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -38,9 +39,9 @@ def isolated(inputs_ready: torch.cuda.Event | None = None) -> Iterator[None]:
         stream.wait_event(inputs_ready or torch.cuda.current_stream().record_event())
         try:
             with torch.cuda.stream(stream):
-                return time_candidates(autotuner, *args, **kwargs)
+                return time_candidates(autotuner, *_with_own_outputs(autotuner, args), **kwargs)
         finally:
-            stream.synchronize()  # The candidates write to the caller's outputs.
+            stream.synchronize()  # The candidates read the caller's inputs.
 
     with (
         mock.patch.object(CachingAutotuner, "get_device_interface", lambda _: _InterfaceThatDoesNotDrain),
@@ -48,6 +49,15 @@ def isolated(inputs_ready: torch.cuda.Event | None = None) -> Iterator[None]:
         mock.patch.object(benchmarker, "benchmark_gpu", _time_with_events),
     ):
         yield
+
+
+def _with_own_outputs(autotuner: CachingAutotuner, args: tuple[Any, ...]) -> list[Any]:
+    """The caller's outputs may lie in memory that was freed after `inputs_ready`, and that its stream still uses."""
+    outputs = {name for name in autotuner.fn.arg_names if name.startswith("out_ptr")} - set(autotuner.mutated_arg_names)
+    return [
+        arg.new_empty_strided(arg.shape, arg.stride()) if name in outputs else arg
+        for name, arg in itertools.zip_longest(autotuner.fn.arg_names[: len(args)], args)
+    ]
 
 
 def _loads_eagerly() -> bool:

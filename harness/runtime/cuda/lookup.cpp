@@ -110,11 +110,7 @@ CUresult cuGetExportTable(const void** table, const CUuuid*) {
     // The compilers only look for the driver's cache, and work without it.
     give_if_asked(table, nullptr);
     if (is_one_of({"libnvrtc", "libnvJitLink", "libnvvm"})) return cudaErrorNotSupported;
-    if (is_one_of({"libcupti"})) {
-      platform::journal().remark("CUPTI needs a real driver, so a profiler recorded nothing of the GPUs.");
-      return cudaErrorNotSupported;
-    }
-    if (is_one_of({"libcublas", "libcudnn", "libcufft", "libcurand", "libcusolver", "libcusparse",
+    if (is_one_of({"libcublas", "libcudnn", "libcufft", "libcurand", "libcusolver", "libcusparse", "libcupti",
                    "libcudart", "libnccl"})) {
       platform::lose_control(text(file, " is not modelled by the virtual GPUs: it calls cuGetExportTable"));
     }

@@ -131,9 +131,17 @@ int Frame::offset() const {
   return static_cast<int>(field<char*>(raw_, layout.frame_position) - &field<char>(code(), layout.code_bytes));
 }
 
+// CPython reads a function's table of lines from its start, and a detailed run asks for each frame at each step.
 int Frame::line() const {
-  const int line = interpreter.line_at(code(), offset());
-  return line > 0 ? line : first_line();
+  static struct {
+    uint64_t place;
+    int line;
+  } known[4096];
+  uint64_t place = trace::mix(first_line(), offset());
+  for (const Object* part : {code(), file(), function()}) place = trace::mix(place, reinterpret_cast<uintptr_t>(part));
+  auto& entry = known[place % std::size(known)];
+  if (entry.place != place) entry = {place, interpreter.line_at(code(), offset())};
+  return entry.line > 0 ? entry.line : first_line();
 }
 
 }  // namespace rankle::runtime::python

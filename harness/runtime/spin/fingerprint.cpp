@@ -74,8 +74,22 @@ class Hasher {
     for (size_t i = 0; i < count; ++i) {
       const bool written =
           (page_entries[i] & kPresentOrSwapped) != 0 && (shared || (page_entries[i] & kFileOrShared) == 0);
-      if (written && !is_runtime_memory(first + i * kPage)) add_words(first + i * kPage, first + (i + 1) * kPage);
+      if (written && !is_runtime_memory(first + i * kPage)) add_page(first + i * kPage);
     }
+  }
+
+  // PyTorch's heap is hundreds of megabytes, so this goes as fast as memory does. A page of zeroes still adds nothing.
+  void add_page(uintptr_t page) {
+    if (stack_ - 1 - page < kRuntimeFrames + kPage) return add_words(page, page + kPage);
+    uint64_t lanes[4] = {};
+    for (const auto* word = reinterpret_cast<const uint64_t*>(page); word != reinterpret_cast<uint64_t*>(page + kPage);) {
+#pragma GCC unroll 4
+      for (uint64_t& lane : lanes) lane = trace::mix(lane, *word++);
+    }
+    if ((lanes[0] | lanes[1] | lanes[2] | lanes[3]) == 0) return;
+    uint64_t hash = trace::mix(1, page);
+    for (const uint64_t lane : lanes) hash = trace::mix(hash, lane);
+    hash_ += hash;
   }
 
   static inline uint64_t failures_;

@@ -215,7 +215,8 @@ void take_over(const c10::OperatorHandle& op, DispatchKey key, bool runs_on_cpu)
   c10::KernelFunction& slot = entry.dispatchTable_[c10::getDispatchTableIndexForDispatchKey(key)];
   if (!slot.isValid() || slot.isFallthrough()) return;
   c10::KernelFunction original = slot;
-  if (const auto found = entry.kernels_.find(key); found != entry.kernels_.end() && found->second.size() > 1) {
+  const auto found = entry.kernels_.find(key);
+  if (found != entry.kernels_.end() && found->second.size() > 1) {
     // torch._native routes some calls to kernels in Python, for speed. A user's own override runs as it is.
     if (found->second.front().debug.find("/torch/_native/") != std::string::npos) {
       original = found->second.back().kernel;
@@ -225,6 +226,8 @@ void take_over(const c10::OperatorHandle& op, DispatchKey key, bool runs_on_cpu)
   }
   slot = c10::KernelFunction::makeFromBoxedKernel(
       c10::BoxedKernel::makeFromFunctor(std::make_unique<Kernel>(op, std::move(original), runs_on_cpu)));
+  // The dispatcher computes the table anew from these, and checks that the two agree.
+  if (found != entry.kernels_.end()) found->second.front().kernel = slot;
 }
 
 void adapt(const c10::OperatorHandle& op) {

@@ -41,7 +41,7 @@ struct Row {
 };
 
 constexpr Row kRows[] = {
-    {"_local_scalar_dense resize_ set_ _resize_output_", {Rule::kPlain}},
+    {"_local_scalar_dense _to_copy resize_ set_ _resize_output_", {Rule::kPlain}},
     // PyTorch documents that these synchronise the device with the CPU.
     {"_linalg_svd _linalg_eigh linalg_eig _linalg_eigvals linalg_eigvals linalg_lstsq", {Rule::kWaits}},
 
