@@ -91,7 +91,7 @@ cudaError_t map_block(Range range, const std::shared_ptr<Block>& block) {
   return cudaSuccess;
 }
 
-// cuda.h calls it synchronous "for most use cases". PyTorch's allocator notes that it is not always so.
+// cuda.h calls it synchronous only "for most use cases".
 cudaError_t unmap_blocks(Range range) {
   host_step(mappings_topic(), Access::kWrite);
   if (const AllocationPtr reservation = reservation_of(range)) {

@@ -1,21 +1,20 @@
 """Runs PyTorch's own operator database on a virtual GPU, and compares results and gradients with the CPU's.
 
-    python database.py RANKLE [--samples N] [--only REGEX]
-
-It prints each entry that does not agree, and the totals. An entry that ends rankle's run is recorded with rankle's
-reason, and the next run starts after it.
+It prints each entry that does not agree, and the totals. A random operator agrees if its results have the CPU's shapes
+and repeat from their seed.
 """
 
 import argparse
 import itertools
 import json
 import re
-import subprocess
-import sys
-import tempfile
-import warnings
 from collections import Counter
-from pathlib import Path
+
+import entries
+
+if entries.LOG:
+    import torch
+    from torch.utils._pytree import tree_leaves, tree_map
 
 TOLERANCES = {"float32": 1e-4, "bfloat16": 3e-2}
 
@@ -90,88 +89,54 @@ def difference(actual, expected, tolerance, values=True):
     return None
 
 
-def compare(entry, name, most):
-    dtype, tolerance = getattr(torch, name), TOLERANCES[name]
+def compare(entry, dtype):
+    tolerance = TOLERANCES[str(dtype).removeprefix("torch.")]
     differentiable = entry.supports_autograd and dtype in entry.supported_backward_dtypes("cuda")
-    torch.manual_seed(0)
-    for index, sample in enumerate(itertools.islice(entry.sample_inputs("cuda", dtype, differentiable), most)):
+    values = not getattr(entry, "has_nondeterministic_output", False) and "empty" not in entry.name
+    verdict = "agrees"
+    for index, sample in enumerate(itertools.islice(entry.sample_inputs("cuda", dtype, differentiable), options.samples)):
         arguments = (sample.input, sample.args, sample.kwargs)
         same, wide = tree_map(on_cpu, arguments), tree_map(lambda leaf: on_cpu(leaf, torch.float32), arguments)
         torch.manual_seed(1)
         actual = attempt(entry, arguments)
         draws = torch.cuda.default_generators[0].get_offset() > 0
         expected = attempt(entry, same)
-        # A random operator must repeat from its seed. Memory that `empty` gives has no right value.
-        values = not entry.has_nondeterministic_output and "empty" not in entry.name
-        if draws and values and difference(actual, expected, tolerance):
-            torch.manual_seed(1)
-            again = attempt(entry, tree_map(lambda leaf: leaf.detach().cuda().requires_grad_(leaf.requires_grad) if isinstance(leaf, torch.Tensor) else leaf, arguments))
-            problem = difference(actual, expected, tolerance, False) or difference(actual, again, 0)
-        else:
-            problem = difference(actual, expected, tolerance, values)
+        problem = difference(actual, expected, tolerance, values and not draws)
         # The GPU keeps more precision inside an operator than the CPU's bfloat16 kernels do.
-        if problem and (dtype != torch.bfloat16 or difference(actual, attempt(entry, wide), tolerance, values)):
-            return "raises" if problem.startswith("raises") else "differs", f"sample {index}: {problem[:200]}"
-    return "agrees", ""
+        if problem and dtype == torch.bfloat16 and not difference(actual, attempt(entry, wide), tolerance, values and not draws):
+            problem = None
+        if draws and not problem:
+            verdict = "agrees, random"
+            torch.manual_seed(1)
+            problem = difference(actual, attempt(entry, arguments), 0, values)
+        if problem:
+            kind = "raises" if isinstance(actual, Exception) else "has no CPU form" if isinstance(expected, Exception) else "differs"
+            return {"verdict": kind, "detail": f"sample {index}: {problem[:200]}"}
+    return {"verdict": verdict}
 
 
-def work(log, first, options):
-    global torch, tree_leaves, tree_map
-    import torch
-    from torch.testing._internal.common_methods_invocations import op_db
-    from torch.utils._pytree import tree_leaves, tree_map
-
-    warnings.simplefilter("ignore")
-    torch.set_num_threads(1)
-    torch.autograd.set_multithreading_enabled(False)
-    entries = [
-        (entry, name)
-        for entry in op_db
-        for name in TOLERANCES
-        if getattr(torch, name) in entry.supported_dtypes("cuda") and re.search(options.only, entry.full_name)
+def select(database):
+    return [
+        (entry, dtype)
+        for entry in database
+        for dtype in TOLERANCES
+        if getattr(torch, dtype) in entry.supported_dtypes("cuda") and re.search(options.only, entry.full_name)
     ]
-    for index, (entry, name) in list(enumerate(entries))[first:]:
-        record = {"index": index, "name": entry.full_name, "dtype": name}
-        print(json.dumps(record), file=log, flush=True)
-        record["verdict"], record["detail"] = compare(entry, name, options.samples)
-        print(json.dumps(record), file=log, flush=True)
-        torch.cuda.synchronize()
-
-
-def supervise(options):
-    records = {}
-    with tempfile.TemporaryDirectory() as folder:
-        while True:
-            log = Path(folder, f"{len(records)}.log")
-            limits = ["--gpus", "1", "--schedules", "1", "--no-shrink", "--max-steps", "4000000000", "--out", folder]
-            inside = [sys.executable, __file__, *sys.argv[1:], "--log", log, "--first", str(len(records))]
-            subprocess.run([options.rankle, "run", *limits, "--", *inside], capture_output=True)
-            result = json.loads(Path(folder, "result.json").read_text())
-            fresh = {record["index"]: record for record in map(json.loads, log.read_text().splitlines())}
-            if not fresh and result["verdict"] != "pass":
-                sys.exit(Path(folder, "report.txt").read_text())
-            for record in fresh.values():
-                if "verdict" not in record:
-                    reason = result.get("reason") or result["findings"][0]["summary"]
-                    record |= {"verdict": "is named" if "cannot run" in reason else "fails", "detail": reason}
-                if record["verdict"] != "agrees":
-                    print("{name} in {dtype} {verdict}: {detail}".format(**record), flush=True)
-            records |= fresh
-            if result["verdict"] == "pass":
-                break
-    for name in TOLERANCES:
-        print(json.dumps({name: Counter(record["verdict"] for record in records.values() if record["dtype"] == name)}))
 
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("rankle")
 parser.add_argument("--samples", type=int, help="of each entry; the default is all")
-parser.add_argument("--only", default="")
-parser.add_argument("--log", type=Path, help=argparse.SUPPRESS)
-parser.add_argument("--first", type=int, help=argparse.SUPPRESS)
+parser.add_argument("--only", default="", metavar="REGEX")
 options = parser.parse_args()
-if options.log is None:
-    supervise(options)
-elif not options.log.exists():  # rankle runs a schedule that ends badly again, to explain it.
-    with options.log.open("w") as file:
-        work(file, options.first, options)
+if entries.LOG:
+    entries.visit(select, compare)
+else:
+    totals = {dtype: Counter() for dtype in TOLERANCES}
+    for record in entries.collect(options.rankle):
+        if "ended" in record:
+            record |= {"verdict": "is named" if "cannot run" in record["ended"] else "fails", "detail": record["ended"]}
+        totals[record["dtype"]][record["verdict"]] += 1
+        if "detail" in record:
+            print("{name} in {dtype} {verdict}: {detail}".format(**record), flush=True)
+    print(json.dumps(totals))

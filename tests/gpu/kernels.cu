@@ -153,6 +153,53 @@ BEHAVIOUR(driver_api) {
   CHECK(result[0] == 42 && result[1] == 7 && current == context);
 }
 
+// Two blocks of memory, side by side in one range of addresses.
+struct Mapped {
+  Mapped() {
+    OK(cudaFree(nullptr), cuMemGetAllocationGranularity(&size, &where, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
+    OK(cuMemAddressReserve(&base, 4 * size, 0, 0, 0));
+    for (int i = 0; i < 2; ++i) OK(cuMemCreate(&blocks[i], size, &where, 0), cuMemMap(base + i * size, size, 0, blocks[i], 0));
+  }
+  CUresult open(CUdeviceptr begin, size_t bytes) const {
+    const CUmemAccessDesc right{where.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    return cuMemSetAccess(begin, bytes, &right, 1);
+  }
+  float* at(size_t bytes) const { return reinterpret_cast<float*>(base + bytes); }
+
+  CUmemAllocationProp where{.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+  size_t size = 0;
+  CUdeviceptr base = 0;
+  CUmemGenericAllocationHandle blocks[2] = {};
+};
+
+BEHAVIOUR(mapped_memory) {
+  const Mapped m;
+  CUmemGenericAllocationHandle odd = 0;
+  size_t free = 0, total = 0;
+  CHECK(cuMemCreate(&odd, m.size + 4096, &m.where, 0) == CUDA_ERROR_INVALID_VALUE);
+  CHECK(cuMemMap(m.base, m.size, 0, m.blocks[1], 0) == CUDA_ERROR_INVALID_VALUE);
+  CHECK(m.open(m.base, 3 * m.size) == CUDA_ERROR_INVALID_VALUE);
+  CHECK(cuMemUnmap(m.base, m.size / 2) == CUDA_ERROR_INVALID_VALUE);
+  CHECK(cuMemAddressFree(m.base, 4 * m.size) == CUDA_ERROR_INVALID_VALUE);
+  OK(m.open(m.base, (bad ? 1 : 2) * m.size));
+  add<<<1, 2>>>(m.at(m.size - sizeof(float)), 5);
+  OK(cudaDeviceSynchronize());
+
+  // A block keeps its contents when it moves, and its memory until it is both unmapped and released.
+  OK(cuMemUnmap(m.base + m.size, m.size), cuMemMap(m.base + 3 * m.size, m.size, 0, m.blocks[1], 0));
+  OK(m.open(m.base + 3 * m.size, m.size), cuMemRelease(m.blocks[0]), cuMemRelease(m.blocks[1]));
+  CHECK(value_at(m.at(3 * m.size), nullptr) == 5);
+  OK(cuMemUnmap(m.base, m.size), cudaMemGetInfo(&free, &total));
+  CHECK(total - free >= m.size && total - free < 2 * m.size);
+  OK(cuMemUnmap(m.base + 3 * m.size, m.size), cuMemAddressFree(m.base, 4 * m.size));
+}
+
+BEHAVIOUR(unmap_does_not_wait) {
+  const Mapped m;
+  OK(m.open(m.base, 2 * m.size), cudaMemsetAsync(m.at(bad ? m.size : 0), 1, 8, new_stream()));
+  OK(cuMemUnmap(m.base + m.size, m.size), cudaDeviceSynchronize());
+}
+
 // The offsets are those of multiProcessorCount and reservedSharedMemPerBlock in each version's driver_types.h.
 BEHAVIOUR(runtime_versions) {
   const auto check = [](const char* soname, const char* call, int expected, size_t count_at, size_t last_at,

@@ -80,6 +80,8 @@ FIND = {
     "lazy_loading": ("sync-stall", "cudaLaunchKernel"),
     "module_load_behind_a_collective": ("sync-stall", "cuModuleGetFunction"),
     "driver_api": ("stream-race", "cuMemcpyDtoH"),
+    "mapped_memory": ("failure", "cuMemSetAccess"),
+    "unmap_does_not_wait": ("failure", "cudaMemsetAsync"),
     "init_blocks": ("deadlock", "ncclCommInitRank"),
     "split": ("deadlock", "ncclCommSplit"),
     "groups": ("deadlock", "ncclSend"),
