@@ -56,20 +56,40 @@ Adapter build(const fs::path& library, const std::string& fallback, const std::f
   const fs::path libraries = fs::canonical(library).parent_path();
   const fs::path headers = libraries.parent_path() / "include";
   const std::string c10 = trace::read_file(libraries / "libc10.so");
-  const fs::path adapter = cache_folder(fallback) / fmt::format("librankle_pytorch-{:016x}.so", fingerprint(libraries, c10));
+  const fs::path adapter =
+      cache_folder(fallback) / fmt::format("librankle_pytorch-{:016x}.so", fingerprint(libraries, c10));
   if (fs::exists(adapter)) return {adapter};
 
-  fmt::print(stderr, "rankle: compiling the adapter for the PyTorch in {}. This happens once, and takes under a minute.\n",
+  fmt::print(stderr,
+             "rankle: compiling the adapter for the PyTorch in {}. This happens once, and takes under a minute.\n",
              libraries.parent_path().string());
   const std::string draft = fmt::format("{}.{}.part", adapter.string(), getpid());
   const std::string log = fallback + "/adapter.log";
   const bool has_new_strings = c10.find("St7__cxx11") != c10.npos;
-  const int status = run_command(
-      {"c++", "-std=c++20", "-Og", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-access-control", "-w", "-Wfatal-errors",
-       "-DNDEBUG", fmt::format("-D_GLIBCXX_USE_CXX11_ABI={:d}", has_new_strings), "-isystem", headers, "-isystem",
-       headers / "torch/csrc/api/include", sources() / "adapter.cpp", "-o", draft, "-L", libraries, "-ltorch_cuda",
-       "-ltorch_cpu", "-lc10"},
-      log, must_stop);
+  const int status = run_command({"c++",
+                                  "-std=c++20",
+                                  "-Og",
+                                  "-shared",
+                                  "-fPIC",
+                                  "-fvisibility=hidden",
+                                  "-fno-access-control",
+                                  "-w",
+                                  "-Wfatal-errors",
+                                  "-DNDEBUG",
+                                  fmt::format("-D_GLIBCXX_USE_CXX11_ABI={:d}", has_new_strings),
+                                  "-isystem",
+                                  headers,
+                                  "-isystem",
+                                  headers / "torch/csrc/api/include",
+                                  sources() / "adapter.cpp",
+                                  "-o",
+                                  draft,
+                                  "-L",
+                                  libraries,
+                                  "-ltorch_cuda",
+                                  "-ltorch_cpu",
+                                  "-lc10"},
+                                 log, must_stop);
   if (status == 0) {
     fs::rename(draft, adapter);
     return {adapter};

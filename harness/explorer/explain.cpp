@@ -219,7 +219,8 @@ class Reader {
     const bool has_python = std::any_of(whole.begin(), whole.end(), is_python);
     std::vector<std::tuple<world::TextId, world::TextId, uint64_t>> kept;
     for (const world::RawFrame& raw : whole) {
-      if (kept.size() < kBriefFrames && is_python(raw) == has_python) kept.emplace_back(raw.file, raw.function, raw.place);
+      if (kept.size() < kBriefFrames && is_python(raw) == has_python)
+        kept.emplace_back(raw.file, raw.function, raw.place);
     }
     if (kept.size() == whole.size()) return stack(id);
     const auto [entry, is_new] = brief_stack_ids_.try_emplace(kept, finding_.stacks.size());

@@ -68,8 +68,11 @@ void save_schedule(const Session& session, const Run& run, const std::string& ou
 }
 
 std::string reason_for(const Replayed& replayed) {
-  const auto& evidence = replayed.finding.evidence;
-  const std::string place = evidence.empty() ? "" : place_of(replayed.finding, evidence.back().stack);
+  // A stream's own stack has no place, but the call that queued its work does.
+  std::string place;
+  for (const trace::Evidence& evidence : replayed.finding.evidence) {
+    if (std::string later = place_of(replayed.finding, evidence.stack); !later.empty()) place = std::move(later);
+  }
   return replayed.run.summary + (place.empty() ? "" : fmt::format(" ({})", place.substr(1)));
 }
 

@@ -130,6 +130,7 @@ void run_kernel(Work& work, Function& function, ptx::Launch launch) {
 
 void run_as_opaque(Work& work, std::string_view why) {
   if (!platform::settings().opaque_kernels) {
+    add_evidence(describe(work.task.origin), work.task.origin);
     platform::lose_control(text(why, "; --opaque-kernels runs such kernels as steps that do nothing"));
   }
   platform::journal().remark(

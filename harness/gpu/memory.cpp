@@ -35,7 +35,8 @@ void release(Allocation& allocation) {
 
 AllocationPtr find_to_free(uint64_t address) {
   const AllocationPtr allocation = memory().near(address);
-  const bool fits = allocation != nullptr && allocation->range.begin == address && !allocation->of_module && !allocation->reserved;
+  const bool fits =
+      allocation != nullptr && allocation->range.begin == address && !allocation->of_module && !allocation->reserved;
   return fits && (!allocation->released || allocation->in_graph) ? allocation : nullptr;
 }
 

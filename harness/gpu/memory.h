@@ -32,7 +32,7 @@ struct Allocation {
   Epoch born;  // The point in stream order from which it may be used.
   Origin made;
   Origin freed;
-  std::vector<Context*> users;  // Of pinned memory: whose streams have copied it.
+  std::vector<Context*> users;           // Of pinned memory: whose streams have copied it.
   std::map<uint64_t, Mapping> mappings;  // By their beginnings.
   Shadow shadow;
 };

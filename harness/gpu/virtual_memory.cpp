@@ -51,8 +51,8 @@ cudaError_t reserve_addresses(uint64_t bytes, uint64_t alignment, uint64_t& addr
   alignment = std::max(alignment, kMappingGranularity);
   host_step(mappings_topic(), Access::kWrite);
   address = (memory().take_addresses(bytes + alignment) + alignment - 1) / alignment * alignment;
-  memory().insert(std::make_shared<Allocation>(
-      Allocation{.range = {address, address + bytes}, .context = process().primaries[0], .reserved = true, .made = here()}));
+  memory().insert(std::make_shared<Allocation>(Allocation{
+      .range = {address, address + bytes}, .context = process().primaries[0], .reserved = true, .made = here()}));
   return cudaSuccess;
 }
 

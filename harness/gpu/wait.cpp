@@ -237,8 +237,8 @@ cudaError_t synchronize(Context& context) {
 
 void drain_to_load(Context& context, const char* kernel) {
   const std::string advice =
-      text("launch ", describe(Origin{.kernel = kernel, .operation = thread().origin.operation}), " once before the collective is queued, ",
-           "or turn lazy loading off with CUDA_MODULE_LOADING=EAGER");
+      text("launch ", describe(Origin{.kernel = kernel, .operation = thread().origin.operation}),
+           " once before the collective is queued, ", "or turn lazy loading off with CUDA_MODULE_LOADING=EAGER");
   std::vector<Edge> edges;
   add_everything(context, edges);
   if (strict()) context.loading = edges;

@@ -54,7 +54,7 @@ struct Actor {
   Wake wake = Wake::kWoken;
   Timer timer = Timer::kTimeout;
   Hang hang = Hang::kPlain;
-  bool settling = false;  // Made by a quiet actor, and has not really waited yet.
+  bool settling = false;     // Made by a quiet actor, and has not really waited yet.
   bool hides_steps = false;  // It computes for rankle, and takes a step only to wait.
   bool in_cycle = false;
   uint8_t edges = 0;  // For finding cycles.

@@ -34,7 +34,9 @@ def on_cpu(value, dtype=None):
     copy = value.detach()
     dtype = dtype if dtype and copy.dtype == torch.bfloat16 else copy.dtype
     if copy.layout == torch.strided:
-        whole = copy.as_strided([copy.untyped_storage().nbytes() // copy.element_size()], [1], 0).to("cpu", dtype, copy=True)
+        whole = copy.as_strided([copy.untyped_storage().nbytes() // copy.element_size()], [1], 0).to(
+            "cpu", dtype, copy=True
+        )
         copy = whole.as_strided(copy.shape, copy.stride(), copy.storage_offset())
     return copy.to("cpu", dtype).detach().requires_grad_(value.requires_grad)
 
@@ -54,7 +56,10 @@ def evaluate(entry, arguments):
             if "CUDA error" in str(error):
                 raise
             gradients = ["no gradient"]
-    return tree_map(lambda leaf: leaf.detach().cpu() if isinstance(leaf, torch.Tensor) else leaf, [tree_leaves(results), list(gradients)])
+    return tree_map(
+        lambda leaf: leaf.detach().cpu() if isinstance(leaf, torch.Tensor) else leaf,
+        [tree_leaves(results), list(gradients)],
+    )
 
 
 def attempt(entry, arguments):
@@ -67,7 +72,13 @@ def attempt(entry, arguments):
 def difference(actual, expected, tolerance, values=True):
     if isinstance(actual, Exception) or isinstance(expected, Exception):
         both = isinstance(actual, Exception) and isinstance(expected, Exception)
-        return None if both else f"raises {actual!r}" if isinstance(actual, Exception) else f"only the CPU raises {expected!r}"
+        return (
+            None
+            if both
+            else f"raises {actual!r}"
+            if isinstance(actual, Exception)
+            else f"only the CPU raises {expected!r}"
+        )
     for part, ours, theirs in zip(["result", "gradient"], actual, expected, strict=True):
         if any(isinstance(leaf, str) and leaf == "no gradient" for leaf in theirs):
             continue
@@ -94,7 +105,9 @@ def compare(entry, dtype):
     differentiable = entry.supports_autograd and dtype in entry.supported_backward_dtypes("cuda")
     values = not getattr(entry, "has_nondeterministic_output", False) and "empty" not in entry.name
     verdict = "agrees"
-    for index, sample in enumerate(itertools.islice(entry.sample_inputs("cuda", dtype, differentiable), options.samples)):
+    for index, sample in enumerate(
+        itertools.islice(entry.sample_inputs("cuda", dtype, differentiable), options.samples)
+    ):
         arguments = (sample.input, sample.args, sample.kwargs)
         same, wide = tree_map(on_cpu, arguments), tree_map(lambda leaf: on_cpu(leaf, torch.float32), arguments)
         torch.manual_seed(1)
@@ -103,14 +116,24 @@ def compare(entry, dtype):
         expected = attempt(entry, same)
         problem = difference(actual, expected, tolerance, values and not draws)
         # The GPU keeps more precision inside an operator than the CPU's bfloat16 kernels do.
-        if problem and dtype == torch.bfloat16 and not difference(actual, attempt(entry, wide), tolerance, values and not draws):
+        if (
+            problem
+            and dtype == torch.bfloat16
+            and not difference(actual, attempt(entry, wide), tolerance, values and not draws)
+        ):
             problem = None
         if draws and not problem:
             verdict = "agrees, random"
             torch.manual_seed(1)
             problem = difference(actual, attempt(entry, arguments), 0, values)
         if problem:
-            kind = "raises" if isinstance(actual, Exception) else "has no CPU form" if isinstance(expected, Exception) else "differs"
+            kind = (
+                "raises"
+                if isinstance(actual, Exception)
+                else "has no CPU form"
+                if isinstance(expected, Exception)
+                else "differs"
+            )
             return {"verdict": kind, "detail": f"sample {index}: {problem[:200]}"}
     return {"verdict": verdict}
 

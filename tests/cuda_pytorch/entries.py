@@ -3,6 +3,7 @@
 An entry that ends rankle's run is recorded with rankle's reason, and the next run starts after it.
 """
 
+import contextlib
 import json
 import os
 import subprocess
@@ -25,6 +26,7 @@ def visit(select, examine):
 
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
+    torch.testing._utils.freeze_rng_state = contextlib.nullcontext  # It would hide which entries draw random numbers.
     with open(LOG, "w", buffering=1) as log:
         for index, (entry, dtype) in list(enumerate(select(op_db)))[int(os.environ["ENTRIES_FIRST"]) :]:
             record = {"index": index, "name": entry.full_name, "dtype": dtype}

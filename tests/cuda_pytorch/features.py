@@ -22,7 +22,9 @@ def matches_cpu(function, *inputs, dtype=torch.float32, tolerance=1e-4):
 
     def run(device, dtype):
         moved = copy.deepcopy(function).to(device, dtype) if isinstance(function, nn.Module) else function
-        leaves = [x.to(device, dtype, copy=True).requires_grad_() if x.is_floating_point() else x.to(device) for x in inputs]
+        leaves = [
+            x.to(device, dtype, copy=True).requires_grad_() if x.is_floating_point() else x.to(device) for x in inputs
+        ]
         output = moved(*leaves)
         output = output[0] if isinstance(output, tuple) else output
         (output * torch.linspace(-1, 1, output.numel()).view(output.shape).to(output)).sum().backward()
@@ -116,7 +118,9 @@ def norms_and_embeddings():
     if hasattr(nn, "RMSNorm"):
         matches_cpu(nn.RMSNorm(8), torch.randn(2, 3, 8))
     for mode in ("sum", "mean", "max"):
-        matches_cpu(nn.EmbeddingBag(10, 3, mode=mode, padding_idx=2), torch.tensor([1, 2, 4, 5, 4]), torch.tensor([0, 3, 3]))
+        matches_cpu(
+            nn.EmbeddingBag(10, 3, mode=mode, padding_idx=2), torch.tensor([1, 2, 4, 5, 4]), torch.tensor([0, 3, 3])
+        )
 
 
 @feature
@@ -175,7 +179,13 @@ def optimisers():
 def random_numbers():
     def draw():
         ones = torch.ones(4096, device="cuda")
-        return [torch.rand_like(ones), torch.randn_like(ones), functional.dropout(ones, 0.25), ones.multinomial(9), torch.randperm(9, device="cuda")]
+        return [
+            torch.rand_like(ones),
+            torch.randn_like(ones),
+            functional.dropout(ones, 0.25),
+            ones.multinomial(9),
+            torch.randperm(9, device="cuda"),
+        ]
 
     torch.manual_seed(1)
     state, on_cpu = torch.cuda.get_rng_state(), torch.get_rng_state()

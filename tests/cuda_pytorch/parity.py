@@ -23,7 +23,9 @@ if entries.LOG:
     from torch.utils._pytree import tree_leaves
 
 # These need one of NVIDIA's closed libraries, or have no one right result.
-LEFT_OUT = r"linalg|fft|stft|svd|^(lu|qr|cholesky|geqrf|ormqr|pinverse|logdet|triangular_solve|pca)|sparse|jiterator|empty"
+LEFT_OUT = (
+    r"linalg|fft|stft|svd|^(lu|qr|cholesky|geqrf|ormqr|pinverse|logdet|triangular_solve|pca)|sparse|jiterator|empty"
+)
 
 
 def racy_bytes(tensor, writes):
@@ -33,7 +35,11 @@ def racy_bytes(tensor, writes):
     storage, ranges = tensor.untyped_storage(), []
     begin, last = ctypes.c_uint64(storage.data_ptr()), storage.data_ptr() + storage.nbytes()
     while find(ctypes.byref(begin), ctypes.byref(end := ctypes.c_uint64(last)), writes):
-        first = ranges.pop()[0] if ranges and ranges[-1][1] == begin.value - storage.data_ptr() else begin.value - storage.data_ptr()
+        first = (
+            ranges.pop()[0]
+            if ranges and ranges[-1][1] == begin.value - storage.data_ptr()
+            else begin.value - storage.data_ptr()
+        )
         ranges.append([first, end.value - storage.data_ptr()])
         begin = end
     return ranges
@@ -64,25 +70,45 @@ def observe(entry, dtype):
         tensors = on_gpu([sample.input, sample.args, sample.kwargs, results])
         facts["races"].append([[racy_bytes(tensor, writes) for writes in (True, False)] for tensor in tensors])
         if torch.cuda.default_generators[0].get_offset() == 0:
-            facts["results"] += [x for t in on_gpu(results) for x in t.cpu().to(torch.complex128).flatten().abs().tolist()]
+            facts["results"] += [
+                x for t in on_gpu(results) for x in t.cpu().to(torch.complex128).flatten().abs().tolist()
+            ]
     return facts
 
 
 def select(database):
     usable = [e for e in database if torch.float32 in e.supported_dtypes("cuda") & e.supported_dtypes("cpu")]
-    usable = [e for e in usable if not re.search(LEFT_OUT, e.full_name) and not getattr(e, "has_nondeterministic_output", False)]
+    usable = [
+        e
+        for e in usable
+        if not re.search(LEFT_OUT, e.full_name) and not getattr(e, "has_nondeterministic_output", False)
+    ]
     return [(entry, "float32") for entry in random.Random(options.seed).sample(usable, options.operators)]
+
+
+def each_byte(samples):
+    return {
+        (sample, tensor, use, byte)
+        for sample, tensors in enumerate(samples)
+        for tensor, uses in enumerate(tensors)
+        for use, ranges in enumerate(uses)
+        for begin, end in ranges
+        for byte in range(begin, end)
+    }
 
 
 def differences(cpu, ptx):
     pairs = itertools.zip_longest(cpu["results"], ptx["results"], fillvalue=-1)
     if not all(math.isclose(a, b, rel_tol=1e-3, abs_tol=1e-3) or (math.isnan(a) and math.isnan(b)) for a, b in pairs):
         yield "results", ""
-    for fact in ("waits", "races"):
-        for ours, theirs in zip(cpu[fact], ptx[fact], strict=True):
-            if ours != theirs:
-                yield fact, f"{str(ours)[:150]} on the CPU, {str(theirs)[:150]} from PTX"
-                break
+    if cpu["waits"] != ptx["waits"]:
+        yield "waits", f"{cpu['waits']} on the CPU, {ptx['waits']} from PTX"
+    ours, theirs = each_byte(cpu["races"]), each_byte(ptx["races"])
+    if ours != theirs:
+        yield (
+            "touches more" if ours > theirs else "misses races",
+            f"{len(ours - theirs)} more, {len(theirs - ours)} fewer",
+        )
 
 
 parser = argparse.ArgumentParser(description=__doc__)

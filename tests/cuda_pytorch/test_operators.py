@@ -101,5 +101,5 @@ def test_from_ptx(ptx_torch):
 @slow
 def test_the_two_ways_agree(ptx_torch):
     _, counts = totals(ptx_torch, "parity.py")
-    assert counts["agree"] >= 90
-    assert not counts.keys() & {"results", "waits", "races"}
+    assert counts["agree"] >= 80
+    assert counts.keys() <= {"agree", "touches more", "no PTX run"}

@@ -158,7 +158,8 @@ struct Mapped {
   Mapped() {
     OK(cudaFree(nullptr), cuMemGetAllocationGranularity(&size, &where, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
     OK(cuMemAddressReserve(&base, 4 * size, 0, 0, 0));
-    for (int i = 0; i < 2; ++i) OK(cuMemCreate(&blocks[i], size, &where, 0), cuMemMap(base + i * size, size, 0, blocks[i], 0));
+    for (int i = 0; i < 2; ++i)
+      OK(cuMemCreate(&blocks[i], size, &where, 0), cuMemMap(base + i * size, size, 0, blocks[i], 0));
   }
   CUresult open(CUdeviceptr begin, size_t bytes) const {
     const CUmemAccessDesc right{where.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};

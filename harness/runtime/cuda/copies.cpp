@@ -16,7 +16,9 @@ cudaError_t run(const Copy& what, On stream = {}) {
 }
 
 cudaError_t run(const Fill& what, On stream = {}) {
-  return with_stream(stream.value_or(nullptr), [&](Stream& on) { return is_rehearsing() ? rehearse_work(on) : fill(what, on, stream.has_value()); });
+  return with_stream(stream.value_or(nullptr), [&](Stream& on) {
+    return is_rehearsing() ? rehearse_work(on) : fill(what, on, stream.has_value());
+  });
 }
 
 cudaError_t run(const cudaMemcpy3DParms* parameters, On stream = {}) {

@@ -123,7 +123,9 @@ const char* rankleQueueJob(const char* name, void* stream, rankle::pytorch::Job*
   return text_of(api(body, "cudaLaunchKernel"));
 }
 
-const char* rankleAwaitStream(void* stream) { return text_of(cudaStreamSynchronize(static_cast<cudaStream_t>(stream))); }
+const char* rankleAwaitStream(void* stream) {
+  return text_of(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)));
+}
 
 void rankleBeginComputing() { rankle::runtime::hide_steps(true); }
 void rankleEndComputing() { rankle::runtime::hide_steps(false); }

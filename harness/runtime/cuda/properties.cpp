@@ -163,7 +163,8 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int dev
     return with_device(device, [&](const Context& context) {
       const int number = attribute;
       if (number < 1 || number >= kAttributes) return cudaErrorInvalidValue;
-      for (const auto table : std::initializer_list<std::span<const Property>>{kProperties, kLaterProperties, kAttributesAlone}) {
+      for (const auto table :
+           std::initializer_list<std::span<const Property>>{kProperties, kLaterProperties, kAttributesAlone}) {
         for (const Property& property : table) {
           if (property.attribute == number) return give(value, value_of(property, context));
         }

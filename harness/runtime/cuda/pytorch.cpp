@@ -3,8 +3,8 @@
 #include <link.h>
 
 #include "runtime/api.h"
-#include "runtime/cuda/operators.h"
 #include "runtime/cuda/entry.h"
+#include "runtime/cuda/operators.h"
 
 namespace rankle::cuda {
 namespace {

@@ -70,7 +70,9 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  return api([&] { return with_stream(stream, [](Stream& found) { return is_rehearsing() ? rehearse_wait() : synchronize(found); }); });
+  return api([&] {
+    return with_stream(stream, [](Stream& found) { return is_rehearsing() ? rehearse_wait() : synchronize(found); });
+  });
 }
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {

@@ -31,7 +31,8 @@ extern "C" {
 
 CUresult cuMemGetAllocationGranularity(size_t* bytes, const CUmemAllocationProp* properties,
                                        CUmemAllocationGranularity_flags) {
-  return driver([&] { return with_properties(properties, [&](Context&) { return give(bytes, kMappingGranularity); }); });
+  return driver(
+      [&] { return with_properties(properties, [&](Context&) { return give(bytes, kMappingGranularity); }); });
 }
 
 // The address that is asked for is only a hint.

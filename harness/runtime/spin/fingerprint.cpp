@@ -82,7 +82,8 @@ class Hasher {
   void add_page(uintptr_t page) {
     if (stack_ - 1 - page < kRuntimeFrames + kPage) return add_words(page, page + kPage);
     uint64_t lanes[4] = {};
-    for (const auto* word = reinterpret_cast<const uint64_t*>(page); word != reinterpret_cast<uint64_t*>(page + kPage);) {
+    for (const auto* word = reinterpret_cast<const uint64_t*>(page);
+         word != reinterpret_cast<uint64_t*>(page + kPage);) {
 #pragma GCC unroll 4
       for (uint64_t& lane : lanes) lane = trace::mix(lane, *word++);
     }

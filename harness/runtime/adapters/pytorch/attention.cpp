@@ -51,12 +51,15 @@ struct Attention {
     const auto at = [](const Tensor& numbers, int64_t i) { return numbers.select(0, i).item<int64_t>(); };
     for (int64_t i = 0; i + 1 < query_starts.numel(); ++i) {
       const int64_t columns = key_lengths.defined() ? at(key_lengths, i) : at(key_starts, i + 1) - at(key_starts, i);
-      segments.push_back({i, at(query_starts, i), at(query_starts, i + 1) - at(query_starts, i), at(key_starts, i), columns});
+      segments.push_back(
+          {i, at(query_starts, i), at(query_starts, i + 1) - at(query_starts, i), at(key_starts, i), columns});
     }
   }
 
   // Several query heads may share a head of keys and values.
-  Tensor for_each_head(const Tensor& shared) const { return shared.repeat_interleave(query.size(1) / shared.size(1), 1); }
+  Tensor for_each_head(const Tensor& shared) const {
+    return shared.repeat_interleave(query.size(1) / shared.size(1), 1);
+  }
 
   Tensor scores(const Segment& segment) const {
     const Tensor sums = segment.queries(query).matmul(for_each_head(segment.keys(key)).transpose(2, 3)).mul_(scale);
@@ -111,9 +114,11 @@ struct Attention {
       const Tensor shares = weights(scores(segment), sums_of(segment, in.tensor("logsumexp")));
       const Tensor mask = dropout(shares, generator);
       const Tensor baseline = grad.mul(segment.queries(arranged(in.tensor("out")))).sum(3, true);
-      grad_scores = grad.matmul(for_each_head(segment.keys(value)).transpose(2, 3)).mul_(mask).sub_(baseline).mul_(shares);
+      grad_scores =
+          grad.matmul(for_each_head(segment.keys(value)).transpose(2, 3)).mul_(mask).sub_(baseline).mul_(shares);
       segment.queries(arranged(grad_query)).copy_(grad_scores.matmul(for_each_head(segment.keys(key))).mul_(scale));
-      add_heads(segment.keys(arranged(grad_key)), grad_scores.transpose(2, 3).matmul(segment.queries(query)).mul_(scale));
+      add_heads(segment.keys(arranged(grad_key)),
+                grad_scores.transpose(2, 3).matmul(segment.queries(query)).mul_(scale));
       add_heads(segment.keys(arranged(grad_value)), shares.mul(mask).transpose(2, 3).matmul(grad));
     }
     return {grad_query, grad_key, grad_value, grad_scores};
@@ -163,7 +168,8 @@ Attention efficient(const FormInput& in) {
   TORCH_CHECK(!attention.packed || !attention.bias.defined(), "rankle has no form of a bias over packed sequences");
   if (in["custom_mask_type"].toInt() != kNone) attention.ahead = 0;
   attention.ends_align = in["custom_mask_type"].toInt() == kFromBottomRight;
-  if (const int64_t window = limit_of(in["window_size"]); window > 0 && window != kNoLimit) attention.behind = window - 1;
+  if (const int64_t window = limit_of(in["window_size"]); window > 0 && window != kNoLimit)
+    attention.behind = window - 1;
   return attention;
 }
 

@@ -53,8 +53,9 @@ Stack plan_convolution(const Arguments& in, c10::function_ref<Stack()> original)
 Stack plan_attention(const Arguments& in, c10::function_ref<Stack()>) {
   const Tensor query = in.tensor("query"), value = in.tensor("value");
   const int64_t batch = query.size(0), heads = query.size(1), rows = query.size(2);
-  const Tensor output = value.size(3) == query.size(3) ? at::empty_like(query)
-                                                       : at::empty({batch, heads, rows, value.size(3)}, query.options());
+  const Tensor output = value.size(3) == query.size(3)
+                            ? at::empty_like(query)
+                            : at::empty({batch, heads, rows, value.size(3)}, query.options());
   const Tensor sums = at::empty({batch, heads, rows, 1}, query.options().dtype(at::kFloat));
   const auto word = [&] { return at::empty({}, query.options().dtype(at::kLong)); };
   if (in["dropout_p"].toDouble() != 0) word().random_();  // It advances the generator.

@@ -85,7 +85,9 @@ Stack allocate_like(const OperatorJob::Outcome& outcome, const Arguments& in, at
     }
     results.push_back(map_tensors(outcome.results[i], [&](const Tensor& model) {
       if (!is_viewable(model) || model.is_nested()) return model.to(device);
-      return at::empty_strided(model.sizes(), model.is_non_overlapping_and_dense() ? model.strides() : model.contiguous().strides(), model.options().device(device));
+      return at::empty_strided(model.sizes(),
+                               model.is_non_overlapping_and_dense() ? model.strides() : model.contiguous().strides(),
+                               model.options().device(device));
     }));
   }
   return results;
@@ -208,8 +210,8 @@ class Kernel final : public c10::OperatorKernel {
   const bool is_random_;
 };
 
-// The table is written directly, which needs -fno-access-control. Registering would show in what the dispatcher tells
-// Python, and would change which kernels autograd and composite operators get.
+// The table is written directly, which needs -fno-access-control. Registering would print a warning, and would
+// change which kernels autograd and composite operators get.
 void take_over(const c10::OperatorHandle& op, DispatchKey key, bool runs_on_cpu) {
   c10::impl::OperatorEntry& entry = op.operatorDef_->op;
   c10::KernelFunction& slot = entry.dispatchTable_[c10::getDispatchTableIndexForDispatchKey(key)];
@@ -226,8 +228,12 @@ void take_over(const c10::OperatorHandle& op, DispatchKey key, bool runs_on_cpu)
   }
   slot = c10::KernelFunction::makeFromBoxedKernel(
       c10::BoxedKernel::makeFromFunctor(std::make_unique<Kernel>(op, std::move(original), runs_on_cpu)));
-  // The dispatcher computes the table anew from these, and checks that the two agree.
-  if (found != entry.kernels_.end()) found->second.front().kernel = slot;
+  // The dispatcher computes the table anew from the registered kernels, and Python's dispatcher calls those itself.
+  if (found != entry.kernels_.end()) {
+    found->second.front().kernel = slot;
+  } else if (runs_on_cpu) {
+    entry.kernels_[key].emplace_front(slot, nullptr, "rankle");
+  }
 }
 
 void adapt(const c10::OperatorHandle& op) {

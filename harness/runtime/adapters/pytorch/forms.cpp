@@ -22,7 +22,9 @@ Stack dropout(const FormInput& in) {
   return {input.mul(mask).mul_(keep == 0 ? 0 : 1 / keep), mask};
 }
 
-Stack masked_scale(const FormInput& in) { return {in.tensor("self").mul(in.tensor("mask")).mul_(in["scale"].toDouble())}; }
+Stack masked_scale(const FormInput& in) {
+  return {in.tensor("self").mul(in.tensor("mask")).mul_(in["scale"].toDouble())};
+}
 
 Stack softmax(const FormInput& in) {
   *in.find("half_to_float") = false;
@@ -30,7 +32,9 @@ Stack softmax(const FormInput& in) {
 }
 
 // The CPU's needs a buffer that CUDA's forward pass leaves empty.
-Stack log_sigmoid_backward(const FormInput& in) { return {in.tensor("self").neg().sigmoid_().mul_(in.tensor("grad_output"))}; }
+Stack log_sigmoid_backward(const FormInput& in) {
+  return {in.tensor("self").neg().sigmoid_().mul_(in.tensor("grad_output"))};
+}
 
 Stack rms_norm_backward(const FormInput& in) {
   const Tensor input = in.tensor("input"), weight = in.tensor("weight");

@@ -34,8 +34,8 @@ class Computing : c10::WarningHandler {
  private:
   void process(const c10::Warning&) override {}
 
-  c10::impl::ForceDispatchKeyGuard keys_{c10::default_included_set,
-                                         c10::default_excluded_set | c10::autograd_dispatch_keyset_with_ADInplaceOrView};
+  c10::impl::ForceDispatchKeyGuard keys_{
+      c10::default_included_set, c10::default_excluded_set | c10::autograd_dispatch_keyset_with_ADInplaceOrView};
   at::DisableRecordFunctionGuard unrecorded_;
   c10::WarningUtils::WarningHandlerGuard silent_{this};
   int omp_threads_ = 1;
@@ -135,7 +135,8 @@ Philox OperatorJob::read_random(Turn* turn) const {
   for (const int64_t* word : {random_.seed_.ptr, random_.offset_.ptr}) {
     rankleTouch(turn, reinterpret_cast<uint64_t>(word), reinterpret_cast<uint64_t>(word + 1), Touch::kRead);
   }
-  return {static_cast<uint64_t>(*random_.seed_.ptr), static_cast<uint64_t>(*random_.offset_.ptr + random_.offset_intragraph_)};
+  return {static_cast<uint64_t>(*random_.seed_.ptr),
+          static_cast<uint64_t>(*random_.offset_.ptr + random_.offset_intragraph_)};
 }
 
 void OperatorJob::touch_arguments(Turn* turn) {
@@ -208,8 +209,8 @@ OperatorJob::Outcome OperatorJob::try_out() const {
   const Computing computing;
   Stack made_up;
   for (const IValue& input : inputs_) {
-    made_up.push_back(
-        map_tensors(input, [](const Tensor& tensor) { return is_device_view(tensor) ? at::ones_like(tensor) : tensor; }));
+    made_up.push_back(map_tensors(
+        input, [](const Tensor& tensor) { return is_device_view(tensor) ? at::ones_like(tensor) : tensor; }));
   }
   try {
     return compute(made_up, {});

@@ -30,12 +30,12 @@ Stack lstm_cell_backward(const FormInput& in) {
   const auto gates = in.tensor("workspace").chunk(4, 1);
   const Tensor &input = gates[0], &forget = gates[1], &cell = gates[2], &output = gates[3];
   const Tensor squashed = in.tensor("cy").tanh(), grad_hidden = or_zeros(in.tensor("grad_hy"), squashed);
-  const Tensor grad_state = grad_hidden.mul(output).mul_(tanh_slope(squashed)).add_(or_zeros(in.tensor("grad_cy"), squashed));
-  const Tensor grad_gates = at::cat({grad_state.mul(cell).mul_(sigmoid_slope(input)),
-                                     grad_state.mul(in.tensor("cx")).mul_(sigmoid_slope(forget)),
-                                     grad_state.mul(input).mul_(tanh_slope(cell)),
-                                     grad_hidden.mul(squashed).mul_(sigmoid_slope(output))},
-                                    1);
+  const Tensor grad_state =
+      grad_hidden.mul(output).mul_(tanh_slope(squashed)).add_(or_zeros(in.tensor("grad_cy"), squashed));
+  const Tensor grad_gates = at::cat(
+      {grad_state.mul(cell).mul_(sigmoid_slope(input)), grad_state.mul(in.tensor("cx")).mul_(sigmoid_slope(forget)),
+       grad_state.mul(input).mul_(tanh_slope(cell)), grad_hidden.mul(squashed).mul_(sigmoid_slope(output))},
+      1);
   return {grad_gates, grad_state.mul(forget), grad_gates.sum(0)};
 }
 

@@ -46,14 +46,14 @@ using Selection = Tensor (*)(const Arguments&, const Tensor&);
 
 struct Rule {
   enum Flag : uint8_t {
-    kPlain = 1,      // Its CUDA implementation launches no kernel, and runs as it is.
-    kWhole = 2,      // It is made of other operators, but launches kernels too.
-    kWaits = 4,      // It waits for its stream inside a library.
-    kWide = 8,       // The GPU computes it in float32.
-    kAsserts = 16,   // Its kernel asserts what the CPU raises an error for.
-    kAtomic = 32,    // Its kernel updates `self` with atomics.
-    kNoCudnn = 64,   // It chooses cuDNN above the level of CUDA kernels.
-    kNoWork = 128,   // Its plan does all that it needs.
+    kPlain = 1,     // Its CUDA implementation launches no kernel, and runs as it is.
+    kWhole = 2,     // It is made of other operators, but launches kernels too.
+    kWaits = 4,     // It waits for its stream inside a library.
+    kWide = 8,      // The GPU computes it in float32.
+    kAsserts = 16,  // Its kernel asserts what the CPU raises an error for.
+    kAtomic = 32,   // Its kernel updates `self` with atomics.
+    kNoCudnn = 64,  // It chooses cuDNN above the level of CUDA kernels.
+    kNoWork = 128,  // Its plan does all that it needs.
   };
   uint8_t flags = 0;
   Form form = nullptr;

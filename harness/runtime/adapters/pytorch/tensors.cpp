@@ -66,11 +66,11 @@ bool is_viewable(const Tensor& tensor) { return tensor.layout() == at::kStrided 
 Tensor view_of(const Tensor& tensor) {
   if (tensor.is_nested()) {
     const auto& parts = nested(tensor);
-    return at::detail::make_tensor<at::native::NestedTensorImpl>(view_of(dense_part(tensor)), parts.get_nested_sizes(),
-                                                                 parts.get_nested_strides(),
-                                                                 parts.get_storage_offsets());
+    return at::detail::make_tensor<at::native::NestedTensorImpl>(
+        view_of(dense_part(tensor)), parts.get_nested_sizes(), parts.get_nested_strides(), parts.get_storage_offsets());
   }
-  at::DataPtr data(const_cast<void*>(tensor.storage().data()), &device_mark, [](void*) {}, at::kCPU);
+  at::DataPtr data(
+      const_cast<void*>(tensor.storage().data()), &device_mark, [](void*) {}, at::kCPU);
   c10::Storage storage(c10::Storage::use_byte_size_t(), tensor.storage().nbytes(), std::move(data));
   Tensor view = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), c10::DispatchKey::CPU, tensor.dtype());
   view.unsafeGetTensorImpl()->set_sizes_and_strides(tensor.sizes(), tensor.strides(), tensor.storage_offset());
