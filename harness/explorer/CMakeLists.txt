@@ -4,6 +4,6 @@ find_library(RANKLE_LIBELF elf REQUIRED)
 rankle_sources(sources .)
 add_library(rankle_explorer STATIC ${sources})
 target_link_libraries(rankle_explorer
-    PUBLIC rankle_trace rankle_world ${RANKLE_LIBDW} ${RANKLE_LIBELF} Threads::Threads)
+    PUBLIC rankle_trace rankle_world rankle_os ${RANKLE_LIBDW} ${RANKLE_LIBELF} Threads::Threads)
 add_dependencies(rankle_explorer rankle_runtime)
 rankle_unit_tests(explorer_test rankle_explorer)

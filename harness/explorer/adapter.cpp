@@ -65,7 +65,8 @@ Adapter build(const fs::path& library, const std::string& fallback, const std::f
              libraries.parent_path().string());
   const std::string draft = fmt::format("{}.{}.part", adapter.string(), getpid());
   const std::string log = fallback + "/adapter.log";
-  const bool has_new_strings = c10.find("St7__cxx11") != c10.npos;
+  // Wheels before 2.7 use libstdc++'s old std::string, which is "Ss" in the names of their functions.
+  const bool has_new_strings = c10.find("torchInternalAssertFailEPKcS2_jS2_RKSs") == c10.npos;
   const int status = run_command({"c++",
                                   "-std=c++20",
                                   "-Og",

@@ -48,7 +48,8 @@ size_t count_equal(Steps one, Steps other) {
 }
 
 std::string likely_cause(const std::set<std::string>& unsteady_files) {
-  if (unsteady_files.empty()) return "input that rankle does not control, such as a file outside TMPDIR or rdrand";
+  if (unsteady_files.empty())
+    return "input that rankle does not control, such as rdrand or a file that another program changes";
   return fmt::format("a file that rankle does not put back between schedules: {}", fmt::join(unsteady_files, ", "));
 }
 

@@ -62,8 +62,9 @@ class Search {
       return run_first();
     }
     if (!worker->keeper().has_namespace()) {
-      remarks_.insert("There are no mount namespaces here: TMPDIR differs between runs, and /dev/shm is not put back.");
+      remarks_.insert("There are no mount namespaces here, so TMPDIR differs between runs.");
     }
+    if (first_.ending != Ending::kRunning) outputs_ = Outputs(session_, *worker);
     checkpoint_ = worker->world().state.last_clean_step;
     pool_.emplace(session_, launch_, checkpoint_);
     collect({worker.get()});
@@ -197,7 +198,8 @@ class Search {
     }
     if (shrunk.critical_steps) finding.critical_pair = pair_of(finding, *shrunk.critical_steps);
     finding.found_at = found.index;
-    save_schedule(session_, run, out_, finding);
+    save_schedule(session_, run, out_, replayed);
+    if (result_.findings.empty()) outputs_ = std::move(replayed.outputs);
     result_.findings.push_back(std::move(finding));
     causes_.push_back(found.cause);
   }
@@ -247,6 +249,7 @@ class Search {
     for (const trace::Finding& finding : result_.findings) {
       for (const std::string& note : finding.notes) remarks_.erase(note);
     }
+    for (std::string& sentence : outputs_.deliver()) remarks_.insert(std::move(sentence));
     result_.notes.assign(remarks_.begin(), remarks_.end());
     result_.seconds = session_.seconds();
     return std::move(result_);
@@ -258,6 +261,7 @@ class Search {
   Launch launch_;
   std::optional<Pool> pool_;
   Run first_;
+  Outputs outputs_;  // Of the first finding, or else of the first schedule.
   uint64_t checkpoint_ = 0;
   uint64_t restarted_at_ = 0;
   uint32_t faults_struck_ = 0;

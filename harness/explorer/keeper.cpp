@@ -1,4 +1,5 @@
 #include "explorer/keeper.h"
+#include "explorer/scratch.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -27,6 +28,7 @@ namespace {
 
 // One path in every worker and every replay, so that nothing that the program derives from it differs.
 constexpr const char* kMountPoint = "/tmp/rankle-scratch";
+constexpr const char* kPrivateMountPoint = "/tmp/rankle-private";
 constexpr int kLifelineFd = 3;
 
 bool write_to(const char* path, const std::string& text) {
@@ -41,22 +43,27 @@ bool enter_user_namespace() {
          write_to("/proc/self/gid_map", fmt::format("{0} {0} 1", group));
 }
 
+bool make_private_folders(const std::string& folder) {
+  return mkdir((folder + std::string(world::kPrivateTree)).c_str(), 0777) == 0 &&
+         mkdir((folder + std::string(world::kPrivateCopies)).c_str(), 0777) == 0;
+}
+
 bool mount_scratch() {
-  struct stat info {};
-  mkdir(kMountPoint, 0755);
-  if (lstat(kMountPoint, &info) != 0 || !S_ISDIR(info.st_mode)) return false;
+  for (const char* point : {kMountPoint, kPrivateMountPoint}) {
+    struct stat info {};
+    mkdir(point, 0755);
+    if (lstat(point, &info) != 0 || !S_ISDIR(info.st_mode)) return false;
+  }
   if (unshare(CLONE_NEWNS) != 0 && !enter_user_namespace()) return false;
   return mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
          mount("rankle", kMountPoint, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0700") == 0 &&
-         mount("rankle", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777") == 0;
+         mount("rankle", kPrivateMountPoint, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0755") == 0 &&
+         make_private_folders(kPrivateMountPoint);
 }
 
 // A user namespace that cannot be set up cannot be left either, so a child tries first.
-bool namespaces_work(const Program& program) {
+bool namespaces_work() {
   if (getenv("RANKLE_NO_NAMESPACES") != nullptr) return false;
-  for (const std::string& path : {program.path, program.command.directory}) {
-    if (path.starts_with("/dev/shm")) return false;  // The mount would hide it.
-  }
   const pid_t child = fork();
   if (child == 0) _exit(mount_scratch() ? 0 : 1);
   int status = 1;
@@ -176,13 +183,15 @@ void kill_descendants() {
 
 Keeper::Keeper(const KeeperPlan& plan) {
   plan.shared.world.settings.trap_by_seccomp = getenv("RANKLE_NO_DISPATCH") != nullptr;
-  static const bool works = namespaces_work(plan.program);
+  static const bool works = namespaces_work();
   has_namespace_ = works;
   scratch_ = has_namespace_ ? kMountPoint : plan.plain_scratch;
+  private_ = has_namespace_ ? kPrivateMountPoint : plan.plain_scratch + "-private";
   if (!has_namespace_) {
-    std::filesystem::remove_all(scratch_);
-    std::filesystem::create_directories(scratch_);
+    for (const std::string& folder : {scratch_, private_}) make_empty(folder);
+    if (!make_private_folders(private_)) fail_to("create folders in " + private_);
   }
+  private_.copy(plan.shared.world.settings.private_folder, sizeof plan.shared.world.settings.private_folder - 1);
   scratch_.copy(plan.shared.world.settings.scratch, sizeof plan.shared.world.settings.scratch - 1);
 
   int ends[2];
@@ -208,14 +217,19 @@ Keeper::~Keeper() {
   }
 }
 
-std::string Keeper::host_path(const std::string& path) const {
-  const bool is_private = has_namespace_ && (path.starts_with(scratch_) || path.starts_with("/dev/shm"));
-  return is_private ? fmt::format("/proc/{}/root{}", pid_, path) : path;
+std::string Keeper::from_outside(const std::string& path) const {
+  const bool is_mounted = has_namespace_ && (path.starts_with(scratch_) || path.starts_with(private_));
+  return is_mounted ? fmt::format("/proc/{}/root{}", pid_, path) : path;
 }
 
-std::vector<std::string> Keeper::scratch_folders() const {
-  if (!has_namespace_) return {scratch_};
-  return {host_path(scratch_), host_path("/dev/shm")};
+std::string Keeper::private_path(const std::string& path) const {
+  return from_outside(fmt::format("{}{}{}", private_, world::kPrivateTree, path));
+}
+
+std::string Keeper::host_path(const std::string& path) const {
+  std::error_code error;
+  const std::string own = private_path(path);
+  return std::filesystem::is_regular_file(own, error) ? own : from_outside(path);
 }
 
 }  // namespace rankle::explorer

@@ -32,15 +32,21 @@ class Keeper {
 
   // Where rankle finds a file that the program knows by `path`.
   std::string host_path(const std::string& path) const;
+  // Where its private copy is, if it has one.
+  std::string private_path(const std::string& path) const;
   // The folders that are put back for each schedule, as host paths.
-  std::vector<std::string> scratch_folders() const;
+  std::string scratch_folder() const { return from_outside(scratch_); }
+  std::string private_folder() const { return from_outside(private_); }
   bool has_namespace() const { return has_namespace_; }
 
  private:
+  std::string from_outside(const std::string& path) const;
+
   Fd lifeline_;
   pid_t pid_ = -1;
   bool has_namespace_ = false;
   std::string scratch_;
+  std::string private_;
 };
 
 }  // namespace rankle::explorer

@@ -25,10 +25,11 @@ std::string quoted_for_shell(const std::string& word) {
   return quoted + "'";
 }
 
-Replayed replay_on(Worker& worker, world::Mode mode, const trace::Choices& choices) {
+Replayed replay_on(const Session& session, Worker& worker, world::Mode mode, const trace::Choices& choices) {
   Replayed replayed{.run = worker.run_once(mode, choices, 1)};
   if (replayed.run.ending == Ending::kWrongSetUp) throw trace::UsageError(replayed.run.summary);
   if (replayed.run.ending == Ending::kRunning) return replayed;
+  replayed.outputs = Outputs(session, worker);
   replayed.hash_after_script = worker.world().state.hash_after_script;
   replayed.finding = read_finding(worker, replayed.run);
   if (replayed.run.ending == Ending::kFinding) {
@@ -45,7 +46,7 @@ Replayed replay_in_gdb(const Session& session, world::Mode mode, const trace::Sc
   Worker worker(session,
                 {.detailed = true, .kernel_threads = true, .stop_at = std::min(step, schedule.options.max_steps)});
   GdbSession gdb(worker, options.debugger_arguments);
-  Replayed replayed = replay_on(worker, mode, schedule.choices);
+  Replayed replayed = replay_on(session, worker, mode, schedule.choices);
   gdb.finish();
   return replayed;
 }
@@ -55,11 +56,18 @@ Replayed replay_in_gdb(const Session& session, world::Mode mode, const trace::Sc
 Replayed replay_in_detail(const Session& session, Launch launch, world::Mode mode, const trace::Choices& choices) {
   launch.detailed = true;
   Worker worker(session, launch);
-  return replay_on(worker, mode, choices);
+  return replay_on(session, worker, mode, choices);
 }
 
-void save_schedule(const Session& session, const Run& run, const std::string& out, trace::Finding& finding) {
+void save_schedule(const Session& session, const Run& run, const std::string& out, Replayed& replayed) {
+  trace::Finding& finding = replayed.finding;
   trace::Schedule schedule{session.program.command, session.options, run.choices, run.kind, run.trace_hash};
+  std::vector<std::string>& absent = schedule.options.absent_paths;
+  absent.clear();
+  size_t bytes = 0;
+  for (const std::string& path : replayed.outputs.created()) {
+    if (path.find('\n') == path.npos && (bytes += path.size() + 1) <= trace::kMostAbsentBytes) absent.push_back(path);
+  }
   schedule.critical_step = finding.critical_pair ? finding.critical_pair->second.index : run.steps - 1;
   finding.schedule = fmt::format("{}-{:08x}.schedule", name_of(run.kind), run.trace_hash >> 32);
   const std::string path = std::filesystem::path(out) / finding.schedule;
@@ -105,12 +113,13 @@ trace::Result replay(const trace::Schedule& schedule, const ReplayOptions& optio
   } else if (run.ending == Ending::kFinding) {
     result.verdict = trace::Verdict::kFail;
     result.notes.clear();
-    save_schedule(session, run, out, replayed.finding);
+    save_schedule(session, run, out, replayed);
     result.findings.push_back(std::move(replayed.finding));
   } else {
     result.verdict = trace::Verdict::kPass;
     result.behind_fault = run.ending == Ending::kBehindFault ? 1 : 0;
   }
+  for (std::string& sentence : replayed.outputs.deliver()) result.notes.push_back(std::move(sentence));
   if (!recording.empty()) result.notes.push_back(recording);
   return result;
 }

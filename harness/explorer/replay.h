@@ -1,7 +1,7 @@
 // Running a schedule from the start, in detail. The search does this for each finding too.
 #pragma once
 
-#include "explorer/worker.h"
+#include "explorer/outputs.h"
 #include "trace/finding.h"
 
 namespace rankle::explorer {
@@ -9,13 +9,14 @@ namespace rankle::explorer {
 struct Replayed {
   Run run;
   uint64_t hash_after_script = 0;
+  Outputs outputs;
   trace::Finding finding;  // The trace is filled in even if nothing was found.
 };
 
 Replayed replay_in_detail(const Session& session, Launch launch, world::Mode mode, const trace::Choices& choices);
 
 // Writes the schedule into `out`, and notes in the finding how to replay it.
-void save_schedule(const Session& session, const Run& run, const std::string& out, trace::Finding& finding);
+void save_schedule(const Session& session, const Run& run, const std::string& out, Replayed& replayed);
 
 // Why a run lost control, with the place if it is known.
 std::string reason_for(const Replayed& replayed);

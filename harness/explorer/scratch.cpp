@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <map>
 
 #include "explorer/system.h"
 #include "trace/files.h"
@@ -24,25 +25,30 @@ void clear_out(const fs::path& folder) {
 
 }  // namespace
 
-ScratchCopy::ScratchCopy(std::vector<std::string> folders) : folders_(std::move(folders)) {
-  for (const std::string& folder : folders_) {
-    for (const fs::directory_entry& found : fs::recursive_directory_iterator(folder)) {
-      Entry entry{.path = found.path()};
-      if (lstat(entry.path.c_str(), &entry.info) != 0) fail_to("read " + entry.path);
-      if (S_ISREG(entry.info.st_mode)) entry.content = trace::read_file(entry.path);
-      if (S_ISLNK(entry.info.st_mode)) entry.content = fs::read_symlink(found);
-      entries_.push_back(std::move(entry));
-    }
+void make_empty(const std::string& folder) {
+  mkdir(folder.c_str(), 0700);
+  clear_out(folder);
+}
+
+ScratchCopy::ScratchCopy(std::string folder) : folder_(std::move(folder)) {
+  std::map<std::pair<dev_t, ino_t>, std::string> names;
+  for (const fs::directory_entry& found : fs::recursive_directory_iterator(folder_)) {
+    Entry entry{.path = found.path()};
+    if (lstat(entry.path.c_str(), &entry.info) != 0) fail_to("read " + entry.path);
+    const auto [name, is_first] = names.try_emplace({entry.info.st_dev, entry.info.st_ino}, entry.path);
+    if (!is_first) entry.other_name = name->second;
+    if (is_first && S_ISREG(entry.info.st_mode)) entry.content = trace::read_file(entry.path);
+    if (S_ISLNK(entry.info.st_mode)) entry.content = fs::read_symlink(found);
+    entries_.push_back(std::move(entry));
   }
 }
 
 void ScratchCopy::restore() const {
-  for (const std::string& folder : folders_) {
-    mkdir(folder.c_str(), 0700);
-    clear_out(folder);
-  }
+  make_empty(folder_);
   for (const Entry& entry : entries_) {
-    if (S_ISDIR(entry.info.st_mode)) {
+    if (!entry.other_name.empty()) {
+      fs::create_hard_link(entry.other_name, entry.path);
+    } else if (S_ISDIR(entry.info.st_mode)) {
       fs::create_directory(entry.path);
     } else if (S_ISLNK(entry.info.st_mode)) {
       fs::create_symlink(entry.content, entry.path);

@@ -7,20 +7,24 @@
 
 namespace rankle::explorer {
 
-// What some folders held at the checkpoint, so that each schedule finds them as they were.
+// Makes the folder, or removes all that is in it.
+void make_empty(const std::string& folder);
+
+// What a folder held at the checkpoint, so that each schedule finds it as it was.
 class ScratchCopy {
  public:
-  explicit ScratchCopy(std::vector<std::string> folders);
+  explicit ScratchCopy(std::string folder);
   void restore() const;
 
  private:
   struct Entry {
     std::string path;
     struct stat info;
-    std::string content;  // Or a link's target.
+    std::string content;     // Or a link's target.
+    std::string other_name;  // An earlier one of the same file.
   };
 
-  std::vector<std::string> folders_;
+  std::string folder_;
   std::vector<Entry> entries_;  // A folder comes before what it holds.
 };
 

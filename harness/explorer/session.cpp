@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "explorer/scratch.h"
+
 namespace rankle::explorer {
 namespace {
 
@@ -19,9 +21,20 @@ Session::Session(const trace::Command& command, trace::RunOptions run_options,
                  const std::vector<std::string>& environment)
     : options(validated(std::move(run_options))), program(prepare_program(command, options, environment)) {
   std::error_code error;
+  for (std::vector<std::string>* paths : {&options.real_paths, &options.empty_folders}) {
+    for (std::string& path : *paths) {
+      path = std::filesystem::weakly_canonical(program.command.directory / std::filesystem::path(path), error);
+      if (error) throw trace::UsageError("cannot follow a path of --real-path or --empty-folder: " + error.message());
+      if (path.size() > 1 && path.ends_with('/')) path.pop_back();
+    }
+  }
+  for (const std::string& path : options.empty_folders) {
+    if (path == "/" || (std::filesystem::exists(path, error) && !std::filesystem::is_directory(path, error))) {
+      throw trace::UsageError("--empty-folder needs a folder below the root, not " + path);
+    }
+  }
   const auto temporary = std::filesystem::canonical(std::filesystem::temp_directory_path(error), error);
-  // /dev/shm is hidden from the program, and a long path would not fit in a socket's address.
-  const bool usable = !error && !temporary.string().starts_with("/dev/shm") && temporary.string().size() < 512;
+  const bool usable = !error && temporary.string().size() < 512;  // A longer path would not fit in the settings.
   folder = (usable ? temporary : "/tmp") / "rankle-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) fail_to("create " + folder);
 
@@ -37,6 +50,10 @@ Session::Session(const trace::Command& command, trace::RunOptions run_options,
 
 Session::~Session() {
   std::error_code ignored;
+  try {
+    make_empty(folder);
+  } catch (const std::filesystem::filesystem_error&) {
+  }
   std::filesystem::remove_all(folder, ignored);
 }
 

@@ -53,6 +53,7 @@ void futex_wake(void* word) { syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX); }
 
 int run_command(const std::vector<std::string>& words, const std::string& log, const std::function<bool()>& must_stop) {
   std::vector<char*> argv;
+  argv.reserve(words.size() + 1);
   for (const std::string& word : words) argv.push_back(const_cast<char*>(word.c_str()));
   argv.push_back(nullptr);
   posix_spawn_file_actions_t actions;

@@ -53,6 +53,9 @@ void fill(world::Settings& settings, const Session& session, const Launch& launc
   settings.racy_sites.assign(options.racy_sites);
   copy_text(settings.python_packages, fmt::format("{}", fmt::join(options.python_packages, ",")));
   copy_text(settings.tools, fmt::format("{}", fmt::join(options.tools, ",")));
+  copy_text(settings.real_paths, fmt::format("{}", fmt::join(options.real_paths, "\n")));
+  copy_text(settings.empty_folders, fmt::format("{}", fmt::join(options.empty_folders, "\n")));
+  copy_text(settings.absent_paths, fmt::format("{}", fmt::join(options.absent_paths, "\n")));
   copy_text(settings.session, session.folder);
   copy_text(settings.preload, session.program.preload);
   static std::atomic<uint32_t> launches;
@@ -208,8 +211,9 @@ bool Worker::freeze(uint64_t step) {
   if (station().report != Report::kFrozen) return false;
   for (world::Process& process : world().processes) process.real_pid = 0;  // Each fork fills in its own.
   world().save(shared().checkpoint);
-  scratch_.emplace(keeper_->scratch_folders());
-  station().files_changed = false;
+  scratch_.emplace(keeper_->scratch_folder());
+  private_files_.emplace(keeper_->private_folder());
+  station().files_changed = station().private_files_changed = false;
   return true;
 }
 
@@ -217,6 +221,7 @@ void Worker::run_from_checkpoint() {
   broken_ |= must_stop();  // `await_report` looks only during a schedule that takes long.
   if (broken_) return;
   if (std::exchange(station().files_changed, false)) scratch_->restore();
+  if (std::exchange(station().private_files_changed, false)) private_files_->restore();
   station().report = Report::kBusy;
   if (stays_) {
     ++station().again;

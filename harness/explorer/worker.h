@@ -69,7 +69,7 @@ class Worker final : public Runner {
   Launch launch_;
   SharedMemory memory_{"rankle-world", sizeof(world::Shared)};
   Fd output_;
-  std::optional<ScratchCopy> scratch_;
+  std::optional<ScratchCopy> scratch_, private_files_;
   bool stays_ = false;   // A process waits to run the next schedule in place.
   bool broken_ = false;  // It was stopped in the middle of a schedule.
   uint32_t failures_in_place_ = 0;

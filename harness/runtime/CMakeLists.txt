@@ -5,7 +5,7 @@ list(TRANSFORM calls REPLACE "#define __NR_([a-z0-9_]+) ([0-9]+)" "{\\2, \"\\1\"
 list(JOIN calls "\n" calls)
 file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/syscall_names.inc CONTENT "${calls}\n")
 
-rankle_sources(sources . threads kernel process snapshot net tools python sanitizers spin)
+rankle_sources(sources . ../os base private_files threads kernel process snapshot net tools python sanitizers spin)
 add_library(rankle_runtime SHARED ${sources})
 rankle_guest_code(rankle_runtime)
 target_include_directories(rankle_runtime PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

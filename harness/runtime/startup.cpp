@@ -11,6 +11,7 @@
 #include "runtime/kernel/descriptors.h"
 #include "runtime/kernel/signals.h"
 #include "runtime/kernel/trap.h"
+#include "runtime/private_files/route.h"
 #include "runtime/process/lifetime.h"
 #include "runtime/real.h"
 #include "runtime/snapshot/zygote.h"
@@ -112,6 +113,7 @@ void note_program() {
   }
   if (!trapping) refuse("this kernel lets rankle catch no system calls; run `rankle doctor`");
   if (is_new_rank && self == 0) {
+    private_files::start();
     step({.kind = OpKind::kStart}, "start");
   } else if (is_new_rank) {
     begin_actor();

@@ -116,6 +116,8 @@ struct Pick {
 };
 
 // One step of a 64-bit hash. Trace hashes are made of it, so it never changes.
+constexpr size_t kMostAbsentBytes = 1 << 16;  // Of the paths that a schedule file lists as absent.
+
 constexpr uint64_t mix(uint64_t hash, uint64_t value) {
   hash = (hash ^ value) * 0x9e3779b97f4a7c15;
   return hash ^ (hash >> 32);

@@ -41,6 +41,9 @@ struct RunOptions {
   bool skip_launcher = true;
   std::vector<std::string> python_packages;  // Installed packages in which threads may switch.
   std::vector<std::string> tools;            // More programs to run as opaque build tools.
+  std::vector<std::string> real_paths;       // Changes to these are not private.
+  std::vector<std::string> empty_folders;    // They look empty.
+  std::vector<std::string> absent_paths;     // A finding's schedule made these, so its replay must not find them.
   std::vector<uint64_t> racy_sites;          // Plain accesses that are scheduling points. The search adds them.
 };
 

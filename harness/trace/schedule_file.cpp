@@ -33,6 +33,9 @@ void for_each_option(Options& options, Visit visit) {
   visit("skip_launcher", options.skip_launcher);
   visit("python_packages", options.python_packages);
   visit("tools", options.tools);
+  visit("real_paths", options.real_paths);
+  visit("empty_folders", options.empty_folders);
+  visit("absent_paths", options.absent_paths);
   visit("racy_sites", options.racy_sites);
 }
 

@@ -108,6 +108,17 @@ void require_names(const char* option, const std::vector<std::string>& names) {
   if (size > 2000) throw UsageError(fmt::format("the names given to {} exceed 2,000 characters", option));
 }
 
+void require_paths(const char* option, const std::vector<std::string>& paths, size_t most_bytes) {
+  size_t size = 0;
+  for (const std::string& path : paths) {
+    if (path.empty() || path.find('\n') != path.npos)
+      throw UsageError(fmt::format("{} needs a path of one line", option));
+    size += path.size() + 1;
+  }
+  if (size > most_bytes)
+    throw UsageError(fmt::format("the paths given to {} exceed {} characters", option, most_bytes));
+}
+
 }  // namespace
 
 Nanos parse_duration(std::string_view text) {
@@ -154,6 +165,9 @@ void validate(const RunOptions& options) {
   require_range("the number of racy sites", options.racy_sites.size(), 0, 4096);
   require_names("--python-package", options.python_packages);
   require_names("--tool", options.tools);
+  require_paths("--real-path", options.real_paths, 8000);
+  require_paths("--empty-folder", options.empty_folders, 8000);
+  require_paths("absent_paths", options.absent_paths, kMostAbsentBytes);
   for (const std::string& spec : options.faults) {
     const Fault fault = parse_fault(spec);
     const bool of_process = fault.kind == FaultKind::kKill && !fault.in_collective;

@@ -7,7 +7,7 @@
 namespace rankle::world {
 
 // Parts that keep state of their own in the shared heap.
-enum class Tenant : uint8_t { kGpu, kNet, kPython, kTools, kSanitizers, kPoints, kCount };
+enum class Tenant : uint8_t { kGpu, kNet, kPython, kTools, kSanitizers, kPoints, kFiles, kCount };
 
 // Memory that all processes of the program share, at one address, and that is put back before each schedule. Pointers
 // within it are fine; vtables and pointers into one process are not.
@@ -25,6 +25,14 @@ class Heap {
     void*& slot = books_.roots[static_cast<int>(tenant)];
     if (slot == nullptr) slot = new (allocate(sizeof(T))) T();
     return *static_cast<T*>(slot);
+  }
+
+  // The same, or null if it has not been made. Whoever has mapped the heap elsewhere says where its tenants see it.
+  template <class T>
+  T* find_root(Tenant tenant, const Heap* home = nullptr) const {
+    const auto root = reinterpret_cast<uintptr_t>(books_.roots[static_cast<int>(tenant)]);
+    const uintptr_t shift = home == nullptr ? 0 : reinterpret_cast<uintptr_t>(this) - reinterpret_cast<uintptr_t>(home);
+    return root == 0 ? nullptr : reinterpret_cast<T*>(root + shift);
   }
 
   void copy_from(const Heap& other);

@@ -7,6 +7,9 @@ namespace rankle::world {
 
 using trace::FixedVector;
 
+// In Settings::private_folder: a mirror of the paths that a schedule has changed, and a lasting name for each copy.
+constexpr std::string_view kPrivateTree = "/tree", kPrivateCopies = "/copies";
+
 // trace::RunOptions as plain data, and what else stays the same for a whole search.
 struct Settings {
   uint64_t seed;
@@ -32,9 +35,13 @@ struct Settings {
   char python_packages[2048];  // Separated by commas.
   char tools[2048];            // The same.
   char scratch[1024];          // TMPDIR.
-  char session[1024];          // A folder that all workers share, and that lives as long as the search.
-  char socket_prefix[48];      // Unique to this worker on this machine. Never show it to the program.
-  char preload[4096];          // rankle's part of LD_PRELOAD.
+  char private_folder[1024];   // For this worker's copies of the user's files.
+  char real_paths[8192];       // Each of these three lists has a path on each line.
+  char empty_folders[8192];
+  char absent_paths[trace::kMostAbsentBytes + 1];
+  char session[1024];      // A folder that all workers share, and that lives as long as the search.
+  char socket_prefix[48];  // Unique to this worker on this machine. Never show it to the program.
+  char preload[4096];      // rankle's part of LD_PRELOAD.
 };
 
 enum class Mode : uint8_t {

@@ -32,6 +32,25 @@ struct AdapterRequest {
   char text[4096];
 };
 
+// Hashes of paths. Those that do not fit are left out.
+class PathSet {
+ public:
+  void insert(uint64_t hash) {
+    if (uint64_t& slot = slot_for(hash); slot == 0 && size_ < std::size(slots_) / 2) slot = hash, ++size_;
+  }
+  bool contains(uint64_t hash) { return slot_for(hash) != 0; }
+
+ private:
+  uint64_t& slot_for(uint64_t hash) {
+    uint64_t index = hash;
+    while (slots_[index %= std::size(slots_)] != 0 && slots_[index] != hash) ++index;
+    return slots_[index];
+  }
+
+  uint64_t size_;
+  uint64_t slots_[1 << 17];
+};
+
 // All atomics here are futexes.
 struct Station {
   std::atomic<Report> report;
@@ -41,7 +60,8 @@ struct Station {
   uint64_t checkpoint_at;         // The step before which to freeze, or UINT64_MAX.
   uint64_t output_inode;
   uint32_t faults_struck;  // In any schedule. A bit for each of Settings::faults.
-  bool files_changed;
+  bool files_changed;      // In the scratch folder, or anywhere else.
+  bool private_files_changed;
   bool try_in_place;
   // A process that restores itself goes on, while schedules pass, up to this one. It counts all but the last it ran.
   uint64_t last_index;
@@ -49,6 +69,8 @@ struct Station {
   uint64_t in_place_since;                 // The first schedule that it ran.
   FixedVector<uint64_t, 4096> racy_sites;  // Plain accesses that ThreadSanitizer has seen race in any schedule.
   AdapterRequest adapter;
+  uint64_t private_device;  // Of Settings::private_folder.
+  PathSet lookups;          // What the program has asked about, in any schedule.
 };
 
 struct Shared {

@@ -6,6 +6,8 @@ HF_HOME=~/.cache/huggingface rankle run --gpus 2 --ranks 2 --schedules 1 -- pyth
 
 import os
 
+os.environ["USE_HUB_KERNELS"] = "NO"  # On a GPU, transformers would download kernels, and there is no network.
+
 import torch
 import torch.distributed as dist
 from transformers import GPT2LMHeadModel

@@ -135,7 +135,7 @@ def test_interrupt_keeps_the_findings_and_leaves_no_process(rankle, program, tmp
 def test_runs_that_differ_are_inconclusive_with_the_step_and_the_cause(rankle, compiled, tmp_path, steps_after):
     """With many steps after it, the first difference is no longer in the trace."""
     counter = tmp_path / "counter"
-    outcome = rankle.run(compiled("remembers.c"), counter, steps_after, options="--jobs 1")
+    outcome = rankle.run(compiled("remembers.c"), counter, steps_after, options=f"--jobs 1 --real-path {counter}")
     assert outcome.status == 3, str(outcome)
     for name in ("pthread_mutex_trylock", "pthread_rwlock_rdlock", str(counter)):
         assert name in outcome.report

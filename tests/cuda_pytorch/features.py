@@ -217,6 +217,9 @@ def graphs():
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, stream=side):
         doubled, noise = x.mul_(2) + 0, torch.rand(64, device="cuda")
+    torch.cuda.current_stream().wait_stream(
+        side
+    )  # Up to PyTorch 2.10, beginning a capture fills the generator's state.
     assert x.sum() == 64
     torch.manual_seed(3)
     seen = []

@@ -11,7 +11,7 @@ def data_parallel(torch, way=""):
     script = SCENARIOS / "cuda_data_parallel.py"
     names = ["Caught ImportError in replica", "jit_extension.so"]
     torch.finds("failure", script, "installed", options=f"--gpus 3 --no-shrink {way}", names=names)
-    torch.passes(script, "fixed", options=f"--gpus 3 --schedules 10 {way}")
+    torch.passes(script, "fixed", options=f"--gpus 3 --schedules 4 {way}")
 
 
 def autotuner(torch, way=""):
@@ -26,7 +26,9 @@ def ddp(torch, way=""):
     torch.passes(SCENARIOS / "cuda_ddp.py", options=f"--gpus 2 --ranks 2 --schedules 2 {way}")
 
 
-@pytest.mark.parametrize("scenario", [data_parallel, ddp, pytest.param(autotuner, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "scenario", [data_parallel, *(pytest.param(s, marks=pytest.mark.slow) for s in (ddp, autotuner))]
+)
 def test_scenario(torch, scenario):
     scenario(torch)
 

@@ -36,7 +36,7 @@ def test_file_times_are_virtual_and_listings_sorted(rankle, program):
 
 
 def test_program_that_does_not_repeat_is_inconclusive(rankle, program, tmp_path):
-    outcome = rankle.run(program, "remembers_runs", cwd=tmp_path)
+    outcome = rankle.run(program, "remembers_runs", options="--real-path runs", cwd=tmp_path)
     assert outcome.status == 3
     assert "does not do the same each time" in outcome.report
     assert "step " in outcome.report

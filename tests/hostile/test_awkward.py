@@ -75,7 +75,7 @@ def test_limits_are_named(rankle, awkward, arguments, options, words):
 def test_sigkill_of_rankle_leaves_no_process(rankle, awkward, tmp_path):
     pids = tmp_path / "pids"
     pids.touch()
-    command = [rankle.path, "run", "--out", tmp_path / "out", "--", awkward, "lingers"]
+    command = [rankle.path, "run", "--out", tmp_path / "out", "--real-path", pids, "--", awkward, "lingers"]
     with subprocess.Popen(command, env={**os.environ, "PID_FILE": pids}) as search:
         try:
             wait_until(lambda: len(pids.read_text().split()) == 2)

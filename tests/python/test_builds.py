@@ -24,7 +24,7 @@ def test_a_build_runs_once(rankle, tmp_path):
             "mkdir made; mv in made/out; ln -s made/out link; echo said\n"
         )
         tool.chmod(0o755)
-        options = "--schedules 20 --jobs 1 --tool generate"
+        options = f"--schedules 20 --jobs 1 --tool generate --real-path {runs}"
         rankle.passes(sys.executable, BUILDS, "counted_tool", options=options, env=os.environ | {"TOOL": str(tool)})
     assert runs.read_text() == "\n"
 

@@ -89,7 +89,7 @@ std::vector<Diagnosis> examine_machine() {
       feature("Syscall User Dispatch", works_in_child(can_trap_system_calls),
               "missing (it needs Linux 5.11): a seccomp filter stands in, and misses system calls from generated code"),
       feature("Mount namespaces", works_in_child(can_mount_privately),
-              "refused, as in many containers: TMPDIR's path differs between runs, and schedules share /dev/shm"),
+              "refused, as in many containers: TMPDIR's path differs between runs"),
       feature("Fixed addresses", works_in_child(can_fix_addresses),
               "personality(ADDR_NO_RANDOMIZE) is refused, as in some containers: a program that orders things "
               "by address may not replay"),

@@ -93,6 +93,9 @@ void add_run_options(CLI::App& app, trace::RunOptions& run, explorer::SearchOpti
                "Go on from ThreadSanitizer's reports to the failures that they cause");
   add_list(app, "--python-package", "NAME", run.python_packages, "Repeatable: also switch threads inside this package");
   add_list(app, "--tool", "NAME", run.tools, "Repeatable: run this program uncontrolled, as a compiler is");
+  add_list(app, "--real-path", "PATH", run.real_paths, "Repeatable: let schedules change this file or folder itself");
+  add_list(app, "--empty-folder", "PATH", run.empty_folders,
+           "Repeatable: make this folder look empty, as a cold cache is");
   app.add_flag_callback(
       "--no-shrink", [&] { search.shrink = false; }, "Report a finding as it was found");
   app.add_flag("--kernel-threads", search.kernel_threads,

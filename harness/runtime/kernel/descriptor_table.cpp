@@ -10,6 +10,8 @@
 
 #include "runtime/kernel/descriptors.h"
 #include "runtime/kernel/files.h"
+#include "runtime/private_files/copies.h"
+#include "runtime/private_files/route.h"
 #include "runtime/steps.h"
 
 namespace rankle::runtime {
@@ -69,7 +71,32 @@ void examine(int fd, Descriptor& entry, std::string_view path, int flags) {
     entry = {DescriptorKind::kChannel, true, S_ISSOCK(info.st_mode), channel_object(info, fd)};
     entry.is_anonymous = !S_ISSOCK(info.st_mode) && !S_ISFIFO(info.st_mode);
   }
+  if (entry.kind == DescriptorKind::kFile) {
+    entry.is_folder = S_ISDIR(info.st_mode);
+    const bool is_copy = info.st_dev == shared().station.private_device && is_private(fd);
+    entry.stateful |= is_copy;
+    entry.is_users = !is_copy && (path.empty() || !private_files::stays_real(path));
+    if (entry.is_users && !is_steady(path)) private_files::note_opened(info);
+  }
   if (entry.stateful) count_stateful(1);
+}
+
+// Descriptors that shared an offset with it no longer do.
+template <class Open>
+void reopen(int fd, Descriptor& entry, Open open) {
+  const long twin = open(static_cast<int>(sys(SYS_fcntl, fd, F_GETFL)) & ~O_NOFOLLOW);
+  if (twin < 0) return;
+  if (!entry.is_folder) sys(SYS_lseek, twin, sys(SYS_lseek, fd, 0, SEEK_CUR), SEEK_SET);
+  sys(SYS_dup3, twin, fd, sys(SYS_fcntl, fd, F_GETFD) == FD_CLOEXEC ? O_CLOEXEC : 0);
+  sys(SYS_close, twin);
+  entry.is_users = false;
+  if (!std::exchange(entry.stateful, true)) count_stateful(1);
+}
+
+void follow_to_copy(int fd, Descriptor& entry) {
+  const os::PathTable* paths = private_files::table();
+  if (paths == nullptr || std::exchange(entry.revision, paths->revision()) == paths->revision()) return;
+  reopen(fd, entry, [&](int flags) { return private_files::open_successor(fd, flags, entry.is_folder); });
 }
 
 Descriptor& slot(int fd) {
@@ -106,6 +133,7 @@ Descriptor& descriptor(int fd) {
   if (fd < 0 || is_ours(fd)) return closed = {.kind = DescriptorKind::kClosed, .object = kNone};
   Descriptor& entry = slot(fd);
   if (entry.kind == DescriptorKind::kUnknown) examine(fd, entry, {}, 0);
+  if (entry.is_users) follow_to_copy(fd, entry);
   return entry;
 }
 
@@ -133,6 +161,12 @@ void note_copied(int from, int to) {
   clear(to);
   slot(to) = original;
   if (original.stateful) count_stateful(1);
+}
+
+void make_private(int fd, uint64_t largest) {
+  Descriptor& entry = descriptor(fd);
+  if (entry.is_users)
+    reopen(fd, entry, [&](int flags) { return private_files::open_private_twin(fd, flags, largest); });
 }
 
 void hold_kernel_state() { count_stateful(1); }

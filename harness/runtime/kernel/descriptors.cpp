@@ -11,6 +11,7 @@
 #include <cstring>
 
 #include "runtime/kernel/files.h"
+#include "runtime/private_files/listing.h"
 #include "runtime/steps.h"
 
 namespace rankle::runtime {
@@ -56,7 +57,7 @@ long change_file(const Syscall& call, int fd, bool changes_content) {
   const bool is_log = (sys(SYS_fcntl, fd, F_GETFL) & O_APPEND) != 0;
   step_on_file(call, file, Access::kWrite);
   use_offset(call, fd, true);
-  const long result = note_result(call.run(), file);
+  const long result = note_result(changes_content ? call.run() : run_privately(call), file);
   if (result < 0 || !changes_content) return result;
   note_content_changed(file);
   // A polling loop that logs each try is still a polling loop.
@@ -147,13 +148,25 @@ void sort_entries(char* entries, long size) {
   }
 }
 
+// A listing that the kernel has begun is also ended by it. POSIX leaves open whether it shows later changes.
+long read_entries(const Syscall& call) {
+  static Static<private_files::Location> folder;
+  const int fd = call.integer(0);
+  uint64_t& cursor = descriptor(fd).cursor;
+  const bool merges = descriptor(fd).is_folder &&
+                      private_files::needs_merged_listing(private_files::kSelf, fd, *folder) &&
+                      sys(SYS_lseek, fd, 0, SEEK_CUR) == 0;
+  return merges ? private_files::list(*folder, cursor, {call.pointer<char>(1), static_cast<unsigned>(call.arg[2])})
+                : call.run();
+}
+
 long list_folder(const Syscall& call) {
   const ObjectId folder = step_to_read(call, call.integer(0));
   // The kernel cuts a listing short when a signal is pending, and this one comes at real times.
   const world::SignalSet nudge = world::signal_bit(spin::kNudgeSignal);
   world::SignalSet mask = 0;
   traceless_sys(SYS_rt_sigprocmask, SIG_BLOCK, &nudge, &mask, sizeof mask);
-  const long size = call.run();
+  const long size = read_entries(call);
   traceless_sys(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
   if (folder == kNone) return size;
   the_world().touch(listing_of(the_world().objects[folder].name), Access::kWrite);
@@ -215,12 +228,14 @@ Answer on_descriptor_call(Syscall& call) {
     case SYS_fstat: {
       const ObjectId file = step_to_read(call, fd);
       const long result = call.run();
-      if (result == 0) virtualize_times(*call.pointer<struct stat>(1), file);
+      if (result == 0) virtualize(*call.pointer<struct stat>(1), file);
       return result;
     }
     case SYS_lseek:
       if (descriptor(fd).kind == DescriptorKind::kOutput) return -ESPIPE;
       use_offset(call, fd, call.integer(2) >= SEEK_END && step_to_read(call, fd) != kNone);
+      if (descriptor(fd).cursor != 0 && call.integer(2) == SEEK_SET)
+        return static_cast<long>(descriptor(fd).cursor = call.arg[1]);
       return call.run();
     case SYS_ftruncate:
     case SYS_fallocate:

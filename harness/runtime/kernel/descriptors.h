@@ -30,6 +30,10 @@ struct Descriptor {
   bool is_anonymous;  // An eventfd or epoll.
   ActorId opener;
   uint32_t actors_at_open;  // Later ones may have inherited it.
+  bool is_folder;
+  bool is_users;      // It is open on a file of the user's, which may get a private copy.
+  uint32_t revision;  // Of the table of paths, when that was last checked.
+  uint64_t cursor;    // In a folder whose listing is merged.
 };
 
 // Looks at the descriptor if it is new. The reference holds until the next step.
@@ -41,6 +45,8 @@ void note_closed(int fd);
 void note_copied(int from, int to);
 // The descriptor now carries a lock.
 void keep_state_in(int fd);
+// Moves it from the user's file to a private copy, unless the file is larger than that.
+void make_private(int fd, uint64_t largest);
 // After an exec.
 void adopt_descriptors();
 // Above every open descriptor of the program.

@@ -33,10 +33,7 @@ Answer on_plain_call(Syscall& call) {
     case SYS_fadvise64:
     case SYS_fgetxattr:
     case SYS_flistxattr:
-    case SYS_fremovexattr:
-    case SYS_fsetxattr:
     case SYS_fstatfs:
-    case SYS_getcwd:
     case SYS_getegid:
     case SYS_geteuid:
     case SYS_getgid:

@@ -11,6 +11,9 @@
 namespace rankle::runtime {
 namespace {
 
+// Larger files are data sets, on which readers take shared locks. Those cannot disturb another schedule.
+constexpr uint64_t kLargestCopyToLock = 64 << 20;
+
 // `attempt` is the form of the call that does not block.
 long change_lock(const Syscall& call, const Syscall& attempt, bool unlocks, bool waits) {
   auto& world = the_world();
@@ -19,6 +22,7 @@ long change_lock(const Syscall& call, const Syscall& attempt, bool unlocks, bool
   if (entry.object == kNone) entry.object = world.object(ObjectKind::kFile, kNone, entry.path);
   const ObjectId file = entry.object;
   step_on_file(call, file, Access::kWrite);
+  make_private(call.integer(0), kLargestCopyToLock);
   keep_state_in(call.integer(0));
   world.objects[file].locked = true;
 

@@ -7,18 +7,17 @@
 
 #include "runtime/kernel/clock.h"
 #include "runtime/kernel/descriptors.h"
+#include "runtime/private_files/copies.h"
+#include "runtime/private_files/route.h"
 #include "runtime/steps.h"
 
 namespace rankle::runtime {
 namespace {
 
-char working_directory[4096];
+Static<private_files::LongText> working_directory, other_directory;
 
-bool is_under(std::string_view path, std::string_view folder) {
-  return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
-}
-
-std::string_view folder_of(std::string_view path) { return path.substr(0, path.rfind('/')); }
+using os::folder_of;
+using os::is_under;
 
 bool is_written(uint64_t name) {
   const ObjectId file = the_world().find_object(ObjectKind::kFile, kNone, name);
@@ -57,14 +56,16 @@ const char* plain_name(const Syscall& call) {
 }  // namespace
 
 Path::Path(int directory, const char* path) {
-  std::string_view rest = path == nullptr ? "" : path;
+  std::string_view rest = private_files::as_program_knows(path == nullptr ? "" : path);
   if (!rest.starts_with('/') && directory == AT_FDCWD) {
-    if (working_directory[0] == '\0') sys(SYS_getcwd, working_directory, sizeof working_directory);
-    *this << working_directory;
+    // A private folder may be renamed at any time.
+    if (working_directory->size() == 0 || private_files::table() != nullptr) {
+      private_files::path_of(private_files::kSelf, AT_FDCWD, *working_directory);
+    }
+    *this << *working_directory;
   } else if (!rest.starts_with('/')) {
-    char folder[4096];
-    const long length = sys(SYS_readlink, Text<32>("/proc/self/fd/", directory).c_str(), folder, sizeof folder);
-    *this << std::string_view(folder, std::max(length, 0L));
+    private_files::path_of(private_files::kSelf, directory, *other_directory);
+    *this << *other_directory;
   }
   if (size() == 1) truncate(0);
   while (!rest.empty()) {
@@ -79,7 +80,7 @@ Path::Path(int directory, const char* path) {
   if (size() == 0) *this << "/";
 }
 
-void forget_working_directory() { working_directory[0] = '\0'; }
+void forget_working_directory() { working_directory->truncate(0); }
 
 bool is_in_scratch(std::string_view path) {
   return is_under(path, the_world().settings.scratch) || is_under(path, "/dev/shm");
@@ -174,7 +175,20 @@ void note_file_read(std::string_view path) {
   touch_folders(path);
 }
 
-void virtualize_times(struct stat& info, ObjectId file) {
+long run_privately(const Syscall& call, bool was_looked_at) {
+  private_files::Request request{.number = call.number, .by_program = true, .was_looked_at = was_looked_at};
+  std::copy_n(call.arg, std::size(call.arg), request.arg);
+  return private_files::run(request);
+}
+
+bool is_private(int fd) {
+  bool found = false;
+  if (private_files::table() != nullptr) private_files::path_of(private_files::kSelf, fd, *other_directory, &found);
+  return found;
+}
+
+void virtualize(struct stat& info, ObjectId file) {
+  private_files::show_original(info);
   if (file == kNone) return;
   const world::Object& object = the_world().objects[file];
   // Files outside the scratch folder that were there before keep their times.

@@ -42,8 +42,13 @@ void note_file_read(std::string_view absolute_path);
 // it.
 ObjectId listing_of(uint64_t folder_name);
 
-// Gives a file that was changed in this schedule its virtual times.
-void virtualize_times(struct stat& info, ObjectId file);
+// Makes a call that names a file, and keeps its changes to this schedule.
+long run_privately(const Syscall& call, bool was_looked_at = false);
+// Whether the descriptor, or the working folder for AT_FDCWD, is on a private copy.
+bool is_private(int fd);
+
+// Gives a file that was changed in this schedule its virtual times, and a private copy its original's identity.
+void virtualize(struct stat& info, ObjectId file);
 void forget_working_directory();
 
 // Descriptors, as a whole.

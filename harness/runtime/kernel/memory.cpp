@@ -13,12 +13,16 @@
 namespace rankle::runtime {
 namespace {
 
+constexpr uint64_t kLargestCopyToMap = 16 << 20;
+
 // The last mapping that forks would share. Libraries make one for a moment while they start.
 long shared_address;
 long shared_size;
 
 long map(const Syscall& call) {
   if ((call.arg[3] & MAP_ANONYMOUS) == 0) step_to_read(call, call.integer(4));
+  // A shared mapping must show what is written to the file later.
+  if ((call.arg[3] & (MAP_ANONYMOUS | MAP_SHARED)) == MAP_SHARED) make_private(call.integer(4), kLargestCopyToMap);
   const long result = change_mappings(call);
   if (result >= 0 && (call.arg[3] & MAP_SHARED) != 0 && (call.arg[2] & PROT_WRITE) != 0) {
     hold_kernel_state();

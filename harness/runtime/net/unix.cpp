@@ -1,14 +1,17 @@
 // The program's own Unix sockets. Its abstract names are kept apart from other schedules', and it reaches only sockets
 // that it bound itself.
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <cerrno>
 #include <cstring>
 
+#include "runtime/base/buffer.h"
 #include "runtime/kernel/descriptors.h"
 #include "runtime/kernel/files.h"
 #include "runtime/net/network.h"
+#include "runtime/private_files/route.h"
 
 namespace rankle::runtime::net {
 namespace {
@@ -27,6 +30,11 @@ Name real_name(const void* given, socklen_t size) {
 
 void show_name(const Name& real, void* out, socklen_t* size) {
   const std::string_view suffix = real.suffix();
+  const std::string_view path(real.address.sun_path, strnlen(real.address.sun_path, sizeof real.address.sun_path));
+  if (const std::string_view known = private_files::as_program_knows(path); known.size() < path.size()) {
+    sockaddr_un shown{.sun_family = AF_UNIX};
+    return copy_out(&shown, kPathAt + known.copy(shown.sun_path, known.size()) + 1, out, size);
+  }
   if (!suffix.starts_with(kAbstract)) return copy_out(&real.address, real.size, out, size);
   sockaddr_un shown{.sun_family = AF_UNIX};
   std::memcpy(shown.sun_path + 1, suffix.data() + 1, suffix.size() - 1);
@@ -42,9 +50,37 @@ Text<128> path_of(const Name& name) {
 // 0 if no socket file is there.
 uint64_t socket_file(const Name& name) {
   struct stat status {};
-  const bool found = sys(SYS_stat, path_of(name).c_str(), &status) == 0 && S_ISSOCK(status.st_mode);
+  const bool found =
+      private_files::private_sys(SYS_stat, path_of(name).c_str(), &status) == 0 && S_ISSOCK(status.st_mode);
   return found ? trace::mix(status.st_dev, status.st_ino) : 0;
 }
+
+// The kernel's address for a socket file. A private one's path may be too long, so it goes through an open folder.
+class FileAddress {
+ public:
+  // `number` stands for what the call does to the path: SYS_mknod or SYS_stat.
+  FileAddress(const Name& given, long number) : name(given), folder_(open_folder(number)) {}
+
+  Name name;
+  long error = 0;
+
+ private:
+  long open_folder(long number) {
+    const Text<128> path = path_of(name);
+    private_files::Request request{.number = number, .arg = {to_register(path.c_str())}};
+    if (path.size() > 0) error = private_files::route(request).value_or(0);
+    if (error != 0 || request.replaced == 0) return -1;
+    const std::string_view real = reinterpret_cast<const char*>(request.arg[0]), folder = os::folder_of(real);
+    const bool fits = real.size() < sizeof name.address.sun_path;
+    const long fd = fits ? -1 : sys(SYS_open, Text<4096>(folder).c_str(), O_PATH | O_CLOEXEC);
+    const auto reachable = fits ? Text<108>(real) : Text<108>("/proc/self/fd/", fd, real.substr(folder.size()));
+    name.address = {.sun_family = AF_UNIX};
+    name.size = kPathAt + reachable.view().copy(name.address.sun_path, reachable.size()) + 1;
+    return fd;
+  }
+
+  File folder_;
+};
 
 long check_inside(const Name& name) {
   const uint64_t file = socket_file(name);
@@ -56,8 +92,9 @@ long check_inside(const Name& name) {
 long bind_name(const Syscall& call) {
   const Name name = real_name(call.pointer<void>(1), call.arg[2]);
   channel_step(call, call.integer(0));
-  const long result = sys(SYS_bind, call.arg[0], &name.address, name.size);
-  if (result != 0) return result;
+  const FileAddress real(name, SYS_mknod);
+  const long result = real.error != 0 ? real.error : sys(SYS_bind, call.arg[0], &real.name.address, real.name.size);
+  if (result != 0) return result == -EEXIST ? -EADDRINUSE : result;
   if (const uint64_t file = socket_file(name); file != 0) {
     if (network().socket_files.full())
       lose_control("the program bound more Unix sockets than rankle can keep track of");
@@ -71,7 +108,8 @@ long connect_name(const Syscall& call) {
   const Name name = real_name(call.pointer<void>(1), call.arg[2]);
   channel_step(call, call.integer(0));
   if (const long error = check_inside(name)) return error;
-  return connect_to(call, &name.address, name.size);
+  const FileAddress real(name, SYS_stat);
+  return real.error != 0 ? real.error : connect_to(call, &real.name.address, real.name.size);
 }
 
 Answer send_to_name(const Syscall& call) {
@@ -81,6 +119,9 @@ Answer send_to_name(const Syscall& call) {
   if (header.msg_name == nullptr) return std::nullopt;
   Name name = real_name(header.msg_name, header.msg_namelen);
   if (const long error = check_inside(name)) return error;
+  const FileAddress file(name, SYS_stat);
+  if (file.error != 0) return file.error;
+  name = file.name;
   header.msg_name = &name.address;
   header.msg_namelen = name.size;
   if (call.number == SYS_sendmsg) {

@@ -52,16 +52,6 @@ const char* ElfFile::obstacle() const {
   return "is statically linked";
 }
 
-std::string_view ElfFile::sanitizer() const {
-  for (const Elf64_Shdr& section : sections()) {
-    if (section.sh_type != SHT_DYNAMIC) continue;
-    const std::string_view names = strings_of(section);
-    for (const Elf64_Dyn& entry : table<Elf64_Dyn>(section.sh_offset, section.sh_size / sizeof(Elf64_Dyn))) {
-      if (entry.d_tag != DT_NEEDED || entry.d_un.d_val >= names.size()) continue;
-      if (const std::string_view name = &names[entry.d_un.d_val]; sanitizers::is_runtime_library(name)) return name;
-    }
-  }
-  return {};
-}
+std::string_view ElfFile::sanitizer() const { return find_needed(sanitizers::is_runtime_library); }
 
 }  // namespace rankle::runtime

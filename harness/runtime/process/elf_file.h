@@ -21,6 +21,20 @@ class ElfFile {
   // The sanitizer's shared runtime that it is linked with, or nothing.
   std::string_view sanitizer() const;
 
+  // The first library that it is linked with and that passes the test, or nothing.
+  template <class Test>
+  std::string_view find_needed(Test test) const {
+    for (const Elf64_Shdr& section : sections()) {
+      if (section.sh_type != SHT_DYNAMIC) continue;
+      const std::string_view names = strings_of(section);
+      for (const Elf64_Dyn& entry : table<Elf64_Dyn>(section.sh_offset, section.sh_size / sizeof(Elf64_Dyn))) {
+        if (entry.d_tag != DT_NEEDED || entry.d_un.d_val >= names.size()) continue;
+        if (const std::string_view name = &names[entry.d_un.d_val]; test(name)) return name;
+      }
+    }
+    return {};
+  }
+
   // Calls `visit(name, symbol)` for each function that it defines. One may come twice.
   template <class Visit>
   void for_each_function(Visit visit) const {

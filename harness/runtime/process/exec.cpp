@@ -5,11 +5,13 @@
 
 #include <cerrno>
 
+#include "runtime/base/words.h"
 #include "runtime/hooks.h"
 #include "runtime/kernel/clock.h"
 #include "runtime/kernel/files.h"
 #include "runtime/kernel/signals.h"
 #include "runtime/kernel/trap_filter.h"
+#include "runtime/private_files/route.h"
 #include "runtime/process/elf_file.h"
 #include "runtime/process/lifetime.h"
 #include "runtime/steps.h"
@@ -94,6 +96,17 @@ void finish_other_threads() {
   reset_signal_handlers();
 }
 
+// The dynamic loader runs before the runtime does, and so looks among the real files.
+void name_private_libraries(const ElfFile& program) {
+  if (private_files::table() == nullptr) return;
+  private_files::table()->for_each([&](std::string_view path, const os::PathEntry& entry) {
+    if (entry.use == os::Use::kNone || !contains(path, ".so")) return;
+    if (program.find_needed([&](std::string_view name) { return name == after(path, "/"); }).empty()) return;
+    the_world().journal.remark(Text<1024>("A program was started that needs ", path,
+                                          ", which is private. It gets that only through $ORIGIN; use --real-path."));
+  });
+}
+
 // posix_spawn gives its child a stack of 36 KiB, which is too little to watch a tool from.
 [[noreturn, gnu::noinline]] void run_tool_on_new_stack(const char* path, char* const* argv, char* const* envp) {
   constexpr long kSize = 1 << 20;
@@ -142,11 +155,11 @@ long execute(const Syscall& call) {
   auto* const* argv = call.pointer<char* const>(first + 1);
   auto* const* envp = call.pointer<char* const>(first + 2);
   step_to_read(call, path);
-  if (const long error = sys(SYS_access, path.c_str(), X_OK); error != 0) return error;
+  if (const long error = private_files::private_sys(SYS_access, path.c_str(), X_OK); error != 0) return error;
 
   const bool is_rank = local.process < world.settings.ranks;
   if (!is_rank && tools::is_build_tool(path.c_str(), argv)) run_uncontrolled(path.c_str(), argv, envp);
-  const ElfFile program(path.c_str());
+  const ElfFile program(private_files::real_path(path.c_str()));
   if (const char* obstacle = program.obstacle()) {
     // Library code runs helpers such as ldconfig while it starts up, when nothing is being searched.
     if (!is_rank && world.me().quiet > 0) run_uncontrolled(path.c_str(), argv, envp);
@@ -154,6 +167,7 @@ long execute(const Syscall& call) {
                             "; name it with --tool to run it uncontrolled"));
   }
 
+  name_private_libraries(program);
   step({.kind = OpKind::kProcess, .object = world.my_process().events, .site = call.site()}, "exec");
   detail(path.view());
   touch_open_descriptors();
@@ -166,7 +180,7 @@ long execute(const Syscall& call) {
   // A nudge would kill the new program before it has a handler.
   const world::SignalSet nudge = world::signal_bit(spin::kNudgeSignal);
   sys(SYS_rt_sigprocmask, SIG_BLOCK, &nudge, nullptr, sizeof nudge);
-  const long error = real.run();
+  const long error = run_privately(real);
   sys(SYS_rt_sigprocmask, SIG_UNBLOCK, &nudge, nullptr, sizeof nudge);
   allow_timestamps(false);
   process.is_execing = false;

@@ -1,12 +1,12 @@
 // Joins the interpreter through an audit hook (PEP 578), which needs no module and changes nothing that Python code
 // sees.
 
+#include "runtime/base/words.h"
 #include "runtime/hooks.h"
 #include "runtime/python/gil.h"
 #include "runtime/python/objects.h"
 #include "runtime/python/origin.h"
 #include "runtime/python/shutdown.h"
-#include "runtime/tools/words.h"
 
 namespace rankle::runtime::python {
 namespace {

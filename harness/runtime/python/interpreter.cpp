@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 #include <elf.h>
 
+#include "runtime/base/words.h"
 #include "runtime/python/layouts.h"
-#include "runtime/tools/words.h"
 
 extern "C" __attribute__((weak, visibility("default"))) const char* Py_GetVersion();
 

@@ -1,7 +1,7 @@
 #include "runtime/python/origin.h"
 
+#include "runtime/base/words.h"
 #include "runtime/python/layouts.h"
-#include "runtime/tools/words.h"
 
 namespace rankle::runtime::python {
 namespace {

@@ -17,8 +17,7 @@ uint64_t hash_words(uint64_t hash, char* const* words) {
 
 // All that the tool gets other than through files.
 uint64_t key_of(const Job& job) {
-  char folder[4096] = {};
-  sys(SYS_getcwd, folder, sizeof folder - 1);
+  const runtime::Path folder(AT_FDCWD, "");
   const long mask = sys(SYS_umask, 0);
   sys(SYS_umask, mask);
   uint64_t key = trace::mix(trace::hash_text(job.command.path), trace::hash_text(folder));

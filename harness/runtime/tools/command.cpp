@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <span>
 
+#include "runtime/base/words.h"
 #include "runtime/hooks.h"
-#include "runtime/syscall.h"
-#include "runtime/tools/words.h"
+#include "runtime/private_files/route.h"
 
 namespace rankle::runtime::tools {
 namespace {
@@ -77,7 +77,8 @@ bool is_build_tool(const char* path, char* const* /*argv*/) {
   }
   // execvp() tries each folder of PATH in turn.
   struct stat status {};
-  return sys(SYS_stat, path, &status) == 0 && S_ISREG(status.st_mode) && sys(SYS_access, path, X_OK) == 0;
+  const char* real = private_files::real_path(path);
+  return sys(SYS_stat, real, &status) == 0 && S_ISREG(status.st_mode) && sys(SYS_access, real, X_OK) == 0;
 }
 
 }  // namespace rankle::runtime::tools

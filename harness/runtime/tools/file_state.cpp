@@ -6,10 +6,13 @@
 
 #include <ctime>
 
-#include "runtime/tools/buffer.h"
+#include "runtime/private_files/listing.h"
+#include "runtime/private_files/route.h"
 
 namespace rankle::runtime::tools {
 namespace {
+
+using private_files::private_sys;
 
 constexpr Nanos kSettlesAfter = 2 * trace::kSecond;  // The coarsest file times in use.
 constexpr Nanos kNewFor = 3600 * trace::kSecond;
@@ -18,12 +21,12 @@ Nanos to_nanos(const timespec& time) { return time.tv_sec * trace::kSecond + tim
 
 FileState state_of(const char* path, struct stat& status) {
   FileState state;
-  if (sys(SYS_lstat, path, &status) != 0) return state;
+  if (private_sys(SYS_lstat, path, &status) != 0) return state;
   if (S_ISLNK(status.st_mode)) {
     char target[4096];
-    const long size = std::max(0L, sys(SYS_readlink, path, target, sizeof target));
+    const long size = std::max(0L, private_sys(SYS_readlink, path, target, sizeof target));
     state.link = hash_bytes(0, {target, static_cast<size_t>(size)}) | 1;
-    if (sys(SYS_stat, path, &status) != 0) return state;
+    if (private_sys(SYS_stat, path, &status) != 0) return state;
   }
   state.mode = status.st_mode;
   if (!S_ISREG(state.mode)) return state;
@@ -54,7 +57,7 @@ FileState examine(const char* path) {
 }
 
 uint64_t hash_content(const char* path) {
-  const File file(path, O_RDONLY);
+  const File file(private_files::real_path(path), O_RDONLY);
   char chunk[8192];
   uint64_t hash = 0;
   for (;;) {
@@ -65,22 +68,17 @@ uint64_t hash_content(const char* path) {
 }
 
 uint64_t hash_listing(const char* folder) {
-  const File file(folder, O_RDONLY | O_DIRECTORY);
-  alignas(dirent64) char entries[4096];
+  private_files::Location at;
+  at.find(private_files::kSelf, AT_FDCWD, folder, {true, true});
   uint64_t sum = 0;  // The order of the entries is the file system's own business.
-  for (long size = 0; (size = sys(SYS_getdents64, file.fd(), entries, sizeof entries)) > 0;) {
-    for (long at = 0; at < size;) {
-      const auto* entry = reinterpret_cast<const dirent64*>(entries + at);
-      sum += trace::mix(trace::hash_text(entry->d_name), entry->d_type);
-      at += entry->d_reclen;
-    }
-  }
+  private_files::for_each_visible(
+      at, [&](const dirent64& entry) { sum += trace::mix(trace::hash_text(entry.d_name), entry.d_type); });
   return sum | 1;
 }
 
 void set_modified(const char* path, int64_t time) {
   const timespec times[] = {{0, UTIME_OMIT}, {time / trace::kSecond, time % trace::kSecond}};
-  sys(SYS_utimensat, AT_FDCWD, path, times, 0);
+  private_sys(SYS_utimensat, AT_FDCWD, path, times, 0);
 }
 
 }  // namespace rankle::runtime::tools

@@ -22,29 +22,6 @@ struct SignalAction {
   uint64_t words[4] = {};
 };
 
-// One byte that carries a descriptor.
-class Parcel {
- public:
-  void send(long socket, int fd) {
-    cmsghdr* header = CMSG_FIRSTHDR(&message_);
-    *header = {.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    std::memcpy(CMSG_DATA(header), &fd, sizeof fd);
-    sys(SYS_sendmsg, socket, &message_, 0);
-  }
-
-  int receive(long socket) {
-    int fd = -1;
-    if (sys(SYS_recvmsg, socket, &message_, 0) == 1) std::memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&message_)), sizeof fd);
-    return fd;
-  }
-
- private:
-  char byte_ = 0;
-  iovec data_{&byte_, 1};
-  alignas(cmsghdr) char control_[CMSG_SPACE(sizeof(int))] = {};
-  msghdr message_{.msg_iov = &data_, .msg_iovlen = 1, .msg_control = control_, .msg_controllen = sizeof control_};
-};
-
 // Above the standard three, which the program may have closed.
 long memory_file() {
   const File low(sys(SYS_memfd_create, "rankle-tool", MFD_CLOEXEC));
@@ -65,7 +42,7 @@ void leave_control() {
 }
 
 [[noreturn]] void become_tool(const Command& command, const long (&streams)[3], long socket) {
-  if (const long listener = submit_to_observer(); listener >= 0) Parcel().send(socket, static_cast<int>(listener));
+  if (bool observed = false; sys(SYS_read, socket, &observed, 1) == 1 && observed) submit_to_observer();
   for (int fd = 0; fd < 3; ++fd) sys(SYS_dup2, streams[fd], fd);
   if (!command.names_descriptors()) sys(SYS_close_range, 3, ~0U, CLOSE_RANGE_CLOEXEC);
   leave_control();
@@ -79,12 +56,6 @@ void await_next_tick() {
   timespec tick{};
   sys(SYS_clock_getres, CLOCK_REALTIME_COARSE, &tick);
   sys(SYS_nanosleep, &tick, nullptr);
-}
-
-int await_exit(long pid) {
-  int status = 0;
-  while (sys(SYS_wait4, pid, &status, 0, nullptr) == -EINTR) continue;
-  return status;
 }
 
 }  // namespace
@@ -107,15 +78,13 @@ void launch(const Job& job, Record& record) {
   sys(SYS_close, ends[1]);
   if (pid < 0 || !errors.is_open()) lose_control(Text<>("rankle has no room to start ", job.command.path));
 
-  if (const File listener(Parcel().receive(socket.fd())); listener.is_open()) {
-    observe(listener, pid, record);
-  } else {
+  socket.write(bytes_of(attach_observer(pid)));
+  const auto [status, observed] = observe(pid, record);
+  if (!observed) {
     record.spoil();
     the_world().journal.remark(
-        "This system refuses seccomp notifications, so builds are not cached and the files that they use are not "
-        "seen.");
+        "This system refuses ptrace or seccomp, so build tools saw and changed the real files, and were not cached.");
   }
-  const int status = await_exit(pid);
   sys(SYS_rt_sigaction, SIGCHLD, &before, nullptr, sizeof(uint64_t));
   if (!WIFEXITED(status) || job.command.names_descriptors()) record.spoil();
   record.finish(status, output, errors);

@@ -6,8 +6,12 @@
 
 #include <algorithm>
 
+#include "runtime/private_files/route.h"
+
 namespace rankle::runtime::tools {
 namespace {
+
+using private_files::private_sys;
 
 constexpr uint32_t kSlots = 1 << 20;
 
@@ -72,10 +76,10 @@ void Record::keep_result(Entry& entry) {
   if (!entry.changed) return;
   if (after.link != 0) {
     char target[4096];
-    const long size = std::max(0L, sys(SYS_readlink, path(entry), target, sizeof target));
+    const long size = std::max(0L, private_sys(SYS_readlink, path(entry), target, sizeof target));
     entry.content = keep(std::string_view(target, size));
   } else if (S_ISREG(after.mode)) {
-    entry.content = keep(File(path(entry), O_RDONLY));
+    entry.content = keep(File(private_files::real_path(path(entry)), O_RDONLY));
   } else if (after.mode != 0 && !S_ISDIR(after.mode)) {
     spoil();
   }
@@ -126,12 +130,12 @@ void Record::restore(const Entry& entry) const {
   const char* at = path(entry);
   const uint32_t permissions = entry.after.mode & ~S_IFMT;
   if (entry.after.link != 0) {
-    sys(SYS_symlink, text(entry.content).data(), at);
+    private_sys(SYS_symlink, text(entry.content).data(), at);
   } else if (S_ISDIR(entry.after.mode)) {
-    sys(SYS_mkdir, at, permissions);
-    sys(SYS_chmod, at, permissions);
+    private_sys(SYS_mkdir, at, permissions);
+    private_sys(SYS_chmod, at, permissions);
   } else if (entry.after.mode != 0) {
-    const File file(at, O_WRONLY | O_CREAT | O_TRUNC);
+    const File file(private_sys(SYS_open, at, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
     if (!file.write(text(entry.content))) lose_control(Text<>("rankle could not write the build output ", at));
     sys(SYS_fchmod, file.fd(), permissions);
   }
@@ -142,7 +146,7 @@ void Record::replay(bool times) const {
   // A folder sorts before its contents.
   for (auto entry = all.rbegin(); entry != all.rend(); ++entry) {
     if (!entry->changed || !entry->replaced) continue;
-    if (sys(SYS_unlink, path(*entry)) != 0) sys(SYS_rmdir, path(*entry));
+    if (private_sys(SYS_unlink, path(*entry)) != 0) private_sys(SYS_rmdir, path(*entry));
   }
   for (const Entry& entry : all) {
     if (entry.changed) restore(entry);

@@ -3,10 +3,12 @@
 
 #include <span>
 
-#include "runtime/tools/buffer.h"
+#include "runtime/base/buffer.h"
 #include "runtime/tools/file_state.h"
 
 namespace rankle::runtime::tools {
+
+using Path = Text<4096>;
 
 enum class Use : uint8_t { kRead, kList, kWrite, kReplace };
 

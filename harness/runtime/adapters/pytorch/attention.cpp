@@ -62,7 +62,7 @@ struct Attention {
   }
 
   Tensor scores(const Segment& segment) const {
-    const Tensor sums = segment.queries(query).matmul(for_each_head(segment.keys(key)).transpose(2, 3)).mul_(scale);
+    Tensor sums = segment.queries(query).matmul(for_each_head(segment.keys(key)).transpose(2, 3)).mul_(scale);
     if (bias.defined()) sums.add_(bias);
     if (behind == kNoLimit && ahead == kNoLimit) return sums;
     const Tensor diagonal = at::arange(segment.rows).add_(ends_align ? segment.columns - segment.rows : 0).unsqueeze(1);

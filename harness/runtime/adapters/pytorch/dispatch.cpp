@@ -248,7 +248,7 @@ void adapt(const c10::OperatorHandle& op) {
   const bool repeats = has_generator || !op.hasTag(at::Tag::nondeterministic_seeded);
   const bool has_form = rule.form != nullptr || rule.plan != nullptr;
   const bool may_run = (rule.flags & Rule::kPlain) == 0 && (repeats || has_form);
-  if (has(DispatchKey::CUDA) || (rule.flags & Rule::kWhole) != 0) {
+  if (has(DispatchKey::CUDA) || ((rule.flags & Rule::kWhole) != 0 && !has(DispatchKey::CompositeImplicitAutograd))) {
     take_over(op, DispatchKey::CUDA, may_run && (has_form || op.hasComputedKernelForDispatchKey(DispatchKey::CPU)));
   } else if (has(DispatchKey::CompositeExplicitAutograd)) {
     take_over(op, DispatchKey::CUDA, schema.name() == "aten::copy_");

@@ -54,6 +54,7 @@ constexpr Row kRows[] = {
 
     {"addbmm addbmm_ addmm_ baddbmm_ addmv addmv_ dot vdot _addmm_activation _cdist_forward _cdist_backward",
      {Rule::kWide}},
+    {"ldexp ldexp_", {Rule::kWhole}},
     {"mm bmm addmm baddbmm", {0, forms::matrix_product}},
     {"_softmax _log_softmax", {0, forms::softmax}},
     {"log_sigmoid_backward", {0, forms::log_sigmoid_backward}},

@@ -1,4 +1,4 @@
-#include "runtime/tools/buffer.h"
+#include "runtime/base/buffer.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <cstring>
 
-namespace rankle::runtime::tools {
+namespace rankle::runtime {
 namespace {
 
 constexpr size_t kCapacity = size_t{2} << 30;
@@ -17,14 +17,14 @@ constexpr size_t kMostRead = kCapacity / 2;  // Leaves room for the small things
 Buffer::Buffer() {
   const long address =
       sys(SYS_mmap, nullptr, kCapacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (address < 0) lose_control("there is no memory left to run a build tool");
+  if (address < 0) lose_control("there is no memory left for rankle in the program");
   data_ = reinterpret_cast<char*>(address);
 }
 
 Buffer::~Buffer() { sys(SYS_munmap, data_, kCapacity); }
 
 char* Buffer::grow(size_t bytes) {
-  if (bytes > kCapacity - size_) lose_control("a build tool used more files than rankle can keep track of");
+  if (bytes > kCapacity - size_) lose_control("the program used more files than rankle can keep track of");
   size_ += bytes;
   return data_ + size_ - bytes;
 }
@@ -64,4 +64,4 @@ uint64_t hash_bytes(uint64_t hash, std::string_view bytes) {
   return trace::mix(hash, trace::hash_text(bytes));
 }
 
-}  // namespace rankle::runtime::tools
+}  // namespace rankle::runtime

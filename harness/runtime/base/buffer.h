@@ -1,4 +1,4 @@
-// Memory and whole-file input and output for the process that stands in for a build tool.
+// Memory and whole-file input and output.
 #pragma once
 
 #include <string_view>
@@ -6,9 +6,7 @@
 #include "runtime/api.h"
 #include "runtime/syscall.h"
 
-namespace rankle::runtime::tools {
-
-using Path = Text<4096>;
+namespace rankle::runtime {
 
 // Bytes that grow in place, so pointers into them stay good. Fresh ones are zero.
 class Buffer {
@@ -59,4 +57,4 @@ std::string_view bytes_of(const T& value) {
 
 uint64_t hash_bytes(uint64_t hash, std::string_view bytes);
 
-}  // namespace rankle::runtime::tools
+}  // namespace rankle::runtime

@@ -1,0 +1,5 @@
+rankle_sources(sources .)
+add_library(rankle_os STATIC ${sources})
+target_link_libraries(rankle_os PUBLIC rankle_world)
+rankle_guest_code(rankle_os)
+rankle_unit_tests(os_test rankle_os)
