@@ -15,7 +15,7 @@ def watched(rankle, out, *program, options="", limit="2s"):
     """The watcher's result. `run` ends a hang, and then runs the program again, which must not replace the rings."""
     folder = shlex.quote(str(out))
     script = f'[ -d {folder} ] || exec "$0" watch --stall-limit {limit} --out {folder} -- "$@"'
-    options += " --gpus 2 --schedules 1 --no-shrink --stall-limit 30s"
+    options += f" --gpus 2 --schedules 1 --no-shrink --stall-limit 30s --real-path {out}"
     rankle.run("sh", "-c", script, rankle.path, *program, options=options)
     return json.loads(rankle("report", out, "--format", "json").stdout)
 
