@@ -1,7 +1,6 @@
 #include "rules.h"
 
 #include <ATen/CPUGeneratorImpl.h>
-#include <ATen/ops/ones.h>
 
 #include "forms.h"
 
@@ -25,12 +24,6 @@ Tensor select_by_gather(const Arguments& in, const Tensor& from) {
 }
 
 Tensor select_by_take(const Arguments& in, const Tensor& from) { return from.take(in.tensor("index")); }
-
-Tensor select_triangle(const Arguments& in, const Tensor& from) {
-  const Tensor all = at::ones({from.size(-2), from.size(-1)}, at::kBool);
-  const int64_t diagonal = in["diagonal"].toInt();
-  return from.masked_select(in.op.schema().name() == "aten::triu" ? all.triu(diagonal) : all.tril(diagonal));
-}
 
 bool is_one_of(std::string_view name, std::string_view names) {
   for (size_t at = names.find(name); at != names.npos; at = names.find(name, at + 1)) {
@@ -92,7 +85,6 @@ constexpr Row kRows[] = {
     {"index_add_", {Rule::kAsserts | Rule::kAtomic, nullptr, nullptr, select_slices}},
     {"gather scatter_ scatter_reduce_", {Rule::kAsserts, nullptr, nullptr, select_by_gather}},
     {"scatter_add_", {Rule::kAsserts | Rule::kAtomic, nullptr, nullptr, select_by_gather}},
-    {"triu tril", {0, nullptr, nullptr, select_triangle}},
     {"take put_", {Rule::kAsserts, nullptr, nullptr, select_by_take}},
     {"_embedding_bag _embedding_bag_forward_only",
      {Rule::kAsserts, forms::embedding_bag, nullptr, select_rows, "weight"}},
