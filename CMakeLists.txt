@@ -6,9 +6,9 @@ include(cmake/settings.cmake)
 include(cmake/testing.cmake)
 
 foreach(part
-    harness/trace harness/search harness/world harness/os harness/gpu/ptx harness/gpu harness/runtime harness/runtime/cuda
-    harness/watch harness/runtime/watch reports harness/explorer tools harness/gtest harness/python fixtures scenarios tests
-    packaging)
+    harness/trace harness/search harness/world harness/os harness/gpu/ptx harness/gpu harness/runtime
+    harness/runtime/entry/cuda harness/watch harness/watch/recorder reports harness/explorer tools harness/gtest
+    harness/python fixtures scenarios tests packaging)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()

@@ -8,8 +8,7 @@
 #include <csignal>
 #include <filesystem>
 
-#include "runtime/api.h"
-#include "runtime/kernel/trap.h"
+#include "protocol/station.h"
 #include "trace/files.h"
 
 namespace rankle::explorer {
@@ -39,7 +38,7 @@ gdb.events.stop.connect(rankle_select_frame)
 }  // namespace
 
 GdbSession::GdbSession(Worker& worker, Words arguments)
-    : world_(worker.world()), step_(world_.settings.stop_at), arguments_(std::move(arguments)) {
+    : world_(worker.world()), step_(world_.settings().stop_at), arguments_(std::move(arguments)) {
   if (run_command({"gdb", "--version"}, "/dev/null") != 0)
     throw trace::UsageError("--gdb needs gdb on PATH; install it");
   thread_ = std::thread([this] { attach_at_step(); });
@@ -56,16 +55,16 @@ void GdbSession::finish() {
   if (reached_ && !attached_) {
     throw trace::UsageError("gdb could not attach; `rankle doctor` says whether ptrace is allowed here");
   }
-  const world::Ending ending = world_.state.outcome.ending;
+  const world::Ending ending = world_.state().outcome.ending;
   if (!reached_ && (ending == world::Ending::kFinding || ending == world::Ending::kPass)) {
-    throw trace::UsageError(fmt::format("cannot stop at step {}: the last step is {}", step_, world_.scene.step - 1));
+    throw trace::UsageError(fmt::format("cannot stop at step {}: the last step is {}", step_, world_.scene().step - 1));
   }
 }
 
 Words GdbSession::command() const {
   const pid_t pid = world_.my_process().real_pid;
-  const uintptr_t flag = runtime::kWorldAddress +
-                         (reinterpret_cast<uintptr_t>(&world_.settings.stop_at) - reinterpret_cast<uintptr_t>(&world_));
+  const uintptr_t flag = protocol::kWorldAddress + (reinterpret_cast<uintptr_t>(&world_.settings().stop_at) -
+                                                    reinterpret_cast<uintptr_t>(&world_));
   Words words{"gdb", "-q"};
   // libthread_db would look for the virtual thread ids. The program has files of its own in TMPDIR.
   for (const std::string& setting :
@@ -79,15 +78,15 @@ Words GdbSession::command() const {
       // rankle emulates rdtsc, which faults with SI_KERNEL and starts with 0x0f. Other faults stop the program.
       "catch signal SIGSEGV", "condition $bpnum $_siginfo.si_code != 128 || *(unsigned char *) $pc != 15",
       "break rankle::world::World::conclude", "tbreak rankle_stopped_at_step", kSelectProgramFrame,
-      fmt::format("set var *(unsigned long long *) {} = {}", flag, runtime::kDebuggerAttached), "continue"};
+      fmt::format("set var *(unsigned long long *) {} = {}", flag, protocol::kDebuggerAttached), "continue"};
   for (const std::string& step : steps) words.insert(words.end(), {"-ex", step});
   words.insert(words.end(), arguments_.begin(), arguments_.end());
   return words;
 }
 
 void GdbSession::attach_at_step() {
-  const std::atomic_ref stop_at(world_.settings.stop_at);
-  while (stop_at != runtime::kAwaitingDebugger) {
+  const std::atomic_ref stop_at(world_.set_up().stop_at);
+  while (stop_at != protocol::kAwaitingDebugger) {
     if (over_) return;
     usleep(2000);
   }
@@ -101,7 +100,7 @@ void GdbSession::attach_at_step() {
   sigaction(SIGINT, &nothing, &before);
   run_command(command());
   sigaction(SIGINT, &before, nullptr);
-  attached_ = stop_at.exchange(runtime::kDebuggerAttached) == runtime::kDebuggerAttached;
+  attached_ = stop_at.exchange(protocol::kDebuggerAttached) == protocol::kDebuggerAttached;
 }
 
 std::string record_with_rr(const Session& session, const trace::Schedule& schedule, const ReplayOptions& options,

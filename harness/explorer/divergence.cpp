@@ -25,7 +25,7 @@ trace::Finding trace_of(const Session& session, const Launch& launch, const trac
                         std::set<std::string>& unsteady_files) {
   Worker worker(session, launch);
   const Run run = worker.run_once(world::Mode::kGuide, choices, 1);
-  const world::Journal& journal = worker.world().journal;
+  const world::Journal& journal = worker.world().journal();
   for (const world::Note& note : journal.notes()) {
     if (note.kind == world::NoteKind::kUnsteadyInput && unsteady_files.size() < kMostFilesNamed)
       unsteady_files.emplace(journal.text(note.text));

@@ -31,8 +31,8 @@ class Walk {
   Walk(Runner& runner, std::optional<uint32_t> bound)
       : runner_(runner),
         bound_(bound),
-        plan_(runner.world().searcher.exhaustive().plan),
-        log_(runner.world().searcher.exhaustive().log) {}
+        plan_(runner.world().searcher().exhaustive().plan),
+        log_(runner.world().searcher().exhaustive().log) {}
 
   Exhaustion run(const std::function<bool(const Run&)>& on_run) {
     bool stopped = false;
@@ -100,7 +100,7 @@ class Walk {
     if (std::count(std::begin(kControlled), std::end(kControlled), ending) == 0) {
       return ending == Ending::kRunning ? "it was stopped" : "a schedule was not under control to its end";
     }
-    if (log_.overflowed || uint64_t{log_.moves.size()} * runner_.world().actors.size() > kMostClockEntries) {
+    if (log_.overflowed || uint64_t{log_.moves.size()} * runner_.world().actors().size() > kMostClockEntries) {
       return "a schedule is too long for it";
     }
     if (!log_.moves.empty() && !log_.ended) return "a schedule was cut off";
@@ -122,10 +122,10 @@ class Walk {
   bool absorb(Ending ending, bool probing) {
     if (log_.moves.empty()) return ends_.insert(0).second;
     // With several ranks, the same exit would not end the schedule if it came earlier.
-    const bool exits = ending == Ending::kPass && !bound_ && runner_.world().settings.ranks == 1;
+    const bool exits = ending == Ending::kPass && !bound_ && runner_.world().settings().ranks == 1;
     if (exits) let_exit_commute();
     const uint32_t branch = probing || path_.empty() ? 0 : path_.size() - 1;
-    const Races races = find_races(log_, runner_.world().actors.size(), bound_ ? log_.moves.size() : branch);
+    const Races races = find_races(log_, runner_.world().actors().size(), bound_ ? log_.moves.size() : branch);
     if (probing || path_.empty()) probes_.note(log_, races);
     if (!probing) grow_tree(branch, races);
     if (!probing && exits) want_another(path_.back());
@@ -244,7 +244,7 @@ class Walk {
     notes.emplace_back(
         "It covers this input and these faults, and one timing: a timer fires when nothing else can run, or after a "
         "long run of steps.");
-    const world::Settings& settings = runner_.world().settings;
+    const world::Settings& settings = runner_.world().settings();
     if (settings.spurious_wakeups) notes.emplace_back("Each thread wakes spuriously at most once.");
     if (settings.early_timeouts) {
       notes.emplace_back(

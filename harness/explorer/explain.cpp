@@ -42,7 +42,7 @@ bool is_python_library(const std::string& file) {
 
 class Reader {
  public:
-  explicit Reader(const Worker& worker) : worker_(worker), world_(worker.world()), journal_(world_.journal) {}
+  explicit Reader(const Worker& worker) : worker_(worker), world_(worker.world()), journal_(world_.journal()) {}
 
   trace::Finding read(const Run& run) {
     finding_.kind = run.kind;
@@ -68,17 +68,17 @@ class Reader {
   }
 
   void read_actors() {
-    std::vector<uint32_t> threads(world_.processes.size());
-    for (trace::ActorId id = 0; id < world_.actors.size(); ++id) {
-      const world::Actor& actor = world_.actors[id];
-      const world::Process& process = world_.processes[actor.process];
-      const bool is_rank = actor.process < world_.settings.ranks;
+    std::vector<uint32_t> threads(world_.processes().size());
+    for (trace::ActorId id = 0; id < world_.actors().size(); ++id) {
+      const world::Actor& actor = world_.actors()[id];
+      const world::Process& process = world_.processes()[actor.process];
+      const bool is_rank = actor.process < world_.settings().ranks;
       std::string name = text(actor.name);
       const bool numbered = id != process.main && actor.kind == world::ActorKind::kThread;
       if (numbered) ++threads[actor.process];
       if (name.empty()) name = numbered ? fmt::format("thread {}", threads[actor.process]) : "main";
-      if (!is_rank) name = fmt::format("process {} {}", actor.process - world_.settings.ranks + 1, name);
-      if (world_.settings.ranks > 1) name = fmt::format("rank {} {}", process.rank, name);
+      if (!is_rank) name = fmt::format("process {} {}", actor.process - world_.settings().ranks + 1, name);
+      if (world_.settings().ranks > 1) name = fmt::format("rank {} {}", process.rank, name);
       finding_.actors.push_back({.name = name,
                                  .stream = actor.kind == world::ActorKind::kStream,
                                  .process = actor.process,
@@ -103,8 +103,8 @@ class Reader {
     const uint64_t first_whole = first_step_with_whole_stack();
     for (uint64_t n = 0; n < journal_.kept_steps(); ++n) {
       const world::StepRecord& step = journal_.kept_step(n);
-      if (world_.actors[step.actor].kind == world::ActorKind::kService) continue;
-      const bool own_life = step.object == world_.actors[step.actor].life;
+      if (world_.actors()[step.actor].kind == world::ActorKind::kService) continue;
+      const bool own_life = step.object == world_.actors()[step.actor].life;
       finding_.steps.push_back({.index = step.index,
                                 .actor = step.actor,
                                 .time = step.time,
@@ -133,7 +133,7 @@ class Reader {
                                   .stack = stack(note.stack),
                                   .since = note.number,
                                   .polling = note.flag,
-                                  .in_cycle = world_.actors[note.actor].in_cycle});
+                                  .in_cycle = world_.actors()[note.actor].in_cycle});
         break;
       case NoteKind::kBlocker:
         if (!finding_.waits.empty() && note.actor < finding_.actors.size())
@@ -166,7 +166,7 @@ class Reader {
     const auto is_later = [&](const world::Note& note) {
       return note.kind == NoteKind::kEvidence && note.number > 0 && note.actor == wait.actor;
     };
-    return world_.state.failed_process != kNone &&
+    return world_.state().failed_process != kNone &&
            std::none_of(&wait + 1, std::to_address(journal_.notes().end()), is_later);
   }
 
@@ -184,14 +184,14 @@ class Reader {
 
   const std::string& object_name(trace::ObjectId id) {
     auto [entry, is_new] = object_names_.try_emplace(id);
-    if (is_new && id != kNone) entry->second = name_object(world_.objects[id], id);
+    if (is_new && id != kNone) entry->second = name_object(world_.objects()[id], id);
     return entry->second;
   }
 
   std::string name_object(const world::Object& object, trace::ObjectId id) {
     if (object.label != 0) return text(object.label);
-    for (trace::ActorId actor = 0; object.kind == ObjectKind::kActor && actor < world_.actors.size(); ++actor) {
-      if (world_.actors[actor].life == id) return finding_.actors[actor].name;
+    for (trace::ActorId actor = 0; object.kind == ObjectKind::kActor && actor < world_.actors().size(); ++actor) {
+      if (world_.actors()[actor].life == id) return finding_.actors[actor].name;
     }
     const std::string_view kind = kObjectNames[static_cast<int>(object.kind)];
     if (kind.empty()) return "";
@@ -266,8 +266,8 @@ trace::Finding read_finding(const Worker& worker, const Run& run) { return Reade
 
 std::vector<std::string> remarks_in(const world::World& world) {
   std::vector<std::string> remarks;
-  for (const world::Note& note : world.journal.notes()) {
-    if (note.kind == NoteKind::kRemark) remarks.emplace_back(world.journal.text(note.text));
+  for (const world::Note& note : world.journal().notes()) {
+    if (note.kind == NoteKind::kRemark) remarks.emplace_back(world.journal().text(note.text));
   }
   return remarks;
 }

@@ -24,7 +24,7 @@ using world::Mode;
 bool passed(const Run& run) { return run.ending == Ending::kPass || run.ending == Ending::kBehindFault; }
 
 bool has_stalls(const world::World& world) {
-  const auto notes = world.journal.notes();
+  const auto notes = world.journal().notes();
   return std::any_of(notes.begin(), notes.end(),
                      [](const world::Note& n) { return n.kind == world::NoteKind::kStall; });
 }
@@ -56,7 +56,7 @@ class Search {
     const bool counts = options_.strategy != search::Strategy::kExhaustive;
     auto worker = std::make_unique<Worker>(session_, launch_);
     first_ = worker->run_once(counts ? Mode::kSearch : Mode::kGuide, {}, 1);
-    if (worker->world().state.launchers > 0 && first_.ending != Ending::kRunning) {
+    if (worker->world().state().launchers > 0 && first_.ending != Ending::kRunning) {
       session_.options.skip_launcher = false;
       worker.reset();
       return run_first();
@@ -65,7 +65,7 @@ class Search {
       remarks_.insert("There are no mount namespaces here, so TMPDIR differs between runs.");
     }
     if (first_.ending != Ending::kRunning) outputs_ = Outputs(session_, *worker);
-    checkpoint_ = worker->world().state.last_clean_step;
+    checkpoint_ = worker->world().state().last_clean_step;
     pool_.emplace(session_, launch_, checkpoint_);
     collect({worker.get()});
     if (passed(first_) && has_stalls(worker->world())) stalling_ = first_.choices;
@@ -91,7 +91,7 @@ class Search {
     // A sample is run again, each time the count has doubled, to see that control holds.
     std::optional<Run> sample;
     for (Worker* worker : pool_->workers()) {
-      if (std::bit_width(last) == std::bit_width(done) || batches.back().last.index != worker->world().order.index)
+      if (std::bit_width(last) == std::bit_width(done) || batches.back().last.index != worker->world().order().index)
         continue;
       sample = batches.back().last;
       sample->choices = worker->choices();
@@ -129,9 +129,9 @@ class Search {
   void collect(const std::vector<Worker*>& workers) {
     std::vector<search::Searcher*> searchers;
     for (Worker* worker : workers) {
-      searchers.push_back(&worker->world().searcher);
-      for (const world::TextId remark : worker->world().journal.remarks_ever())
-        remarks_.emplace(worker->world().journal.text(remark));
+      searchers.push_back(&worker->world().searcher());
+      for (const world::TextId remark : worker->world().journal().remarks_ever())
+        remarks_.emplace(worker->world().journal().text(remark));
       faults_struck_ |= worker->station().faults_struck;
       racy_sites_.insert(worker->station().racy_sites.begin(), worker->station().racy_sites.end());
     }

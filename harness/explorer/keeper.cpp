@@ -21,7 +21,7 @@
 #include <iterator>
 
 #include "explorer/sanitizer.h"
-#include "runtime/hooks.h"
+#include "protocol/station.h"
 
 namespace rankle::explorer {
 namespace {
@@ -75,7 +75,7 @@ bool namespaces_work() {
 [[noreturn]] void become_rank(const KeeperPlan& plan, uint32_t rank) {
   Environment environment = plan.program.environment;
   environment["RANK"] = environment["LOCAL_RANK"] = std::to_string(rank);
-  environment["TMPDIR"] = environment["XDG_CACHE_HOME"] = plan.shared.world.settings.scratch;
+  environment["TMPDIR"] = environment["XDG_CACHE_HOME"] = plan.shared.world.settings().scratch;
   environment["TRITON_HOME"] = environment["TMPDIR"];  // Its cache ignores XDG_CACHE_HOME.
   environment["PWD"] = plan.program.command.directory;
   std::vector<std::string> entries;
@@ -92,9 +92,9 @@ bool namespaces_work() {
   close(kLifelineFd);
   sigset_t nudge;  // Blocked until the runtime has a handler for it.
   sigemptyset(&nudge);
-  sigaddset(&nudge, runtime::spin::kNudgeSignal);
+  sigaddset(&nudge, protocol::kNudgeSignal);
   sigprocmask(SIG_SETMASK, &nudge, nullptr);
-  plan.shared.world.processes[rank].real_pid = getpid();  // Nudges come from now on.
+  plan.shared.world.note_real_pid(rank, getpid());  // Nudges come from now on.
   for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
   execve(plan.program.path.c_str(), pointers(plan.program.command.argv).data(), pointers(entries).data());
   dprintf(STDERR_FILENO, "%s\n", std::strerror(errno));
@@ -106,8 +106,8 @@ void arrange_descriptors(const KeeperPlan& plan, int lifeline) {
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = std::min<rlim_t>(std::max<rlim_t>(files.rlim_cur, 4096), std::min<rlim_t>(files.rlim_max, 65536));
   setrlimit(RLIMIT_NOFILE, &files);
-  const std::pair<int, int> moves[] = {{plan.shared_fd, world::kSharedFd},
-                                       {plan.knowledge_fd, world::kKnowledgeFd},
+  const std::pair<int, int> moves[] = {{plan.shared_fd, protocol::kSharedFd},
+                                       {plan.knowledge_fd, protocol::kKnowledgeFd},
                                        {plan.output_fd, STDOUT_FILENO},
                                        {plan.output_fd, STDERR_FILENO},
                                        {lifeline, kLifelineFd},
@@ -115,10 +115,10 @@ void arrange_descriptors(const KeeperPlan& plan, int lifeline) {
   std::vector<int> copies;  // Above every target but the two high ones, so that no move overwrites a source.
   for (const auto& move : moves) copies.push_back(fcntl(move.first, F_DUPFD, 900));
   for (size_t i = 0; i < copies.size(); ++i) dup2(copies[i], moves[i].second);
-  if (close_range(kLifelineFd + 1, world::kKnowledgeFd - 1, 0) != 0) {
-    for (int fd = kLifelineFd + 1; fd < world::kKnowledgeFd; ++fd) close(fd);
+  if (close_range(kLifelineFd + 1, protocol::kKnowledgeFd - 1, 0) != 0) {
+    for (int fd = kLifelineFd + 1; fd < protocol::kKnowledgeFd; ++fd) close(fd);
   }
-  close_range(world::kSharedFd + 1, ~0U, 0);
+  close_range(protocol::kSharedFd + 1, ~0U, 0);
 }
 
 void kill_descendants() {
@@ -141,7 +141,7 @@ void kill_descendants() {
   const rlimit no_core{0, 0};
   setrlimit(RLIMIT_CORE, &no_core);
   if (personality(ADDR_NO_RANDOMIZE) < 0) {
-    plan.shared.world.journal.remark(
+    plan.shared.world.journal().remark(
         "Address-space randomisation cannot be turned off here, so addresses differ between runs.");
   }
   if (plan.cpu >= 0) {
@@ -150,7 +150,7 @@ void kill_descendants() {
     sched_setaffinity(0, sizeof cpus, &cpus);
   }
 
-  SymbolService symbols(plan.shared.world.settings.socket_prefix);
+  SymbolService symbols(plan.shared.world.settings().socket_prefix);
   sigset_t child_ended;
   sigset_t others;
   sigemptyset(&child_ended);
@@ -159,11 +159,11 @@ void kill_descendants() {
   sigdelset(&others, SIGCHLD);
   std::signal(SIGCHLD, [](int) {});
   int error = (use_namespace && !mount_scratch()) || chdir(plan.program.command.directory.c_str()) != 0 ? errno : 0;
-  for (uint32_t rank = 0; error == 0 && rank < plan.shared.world.settings.ranks; ++rank) {
+  for (uint32_t rank = 0; error == 0 && rank < plan.shared.world.settings().ranks; ++rank) {
     const pid_t pid = fork();
     if (pid == 0) become_rank(plan, rank);
     if (pid < 0) error = errno;
-    plan.shared.world.processes[rank].real_pid = pid;
+    plan.shared.world.note_real_pid(rank, pid);
   }
   send(kLifelineFd, &error, sizeof error, MSG_NOSIGNAL);
 
@@ -182,7 +182,7 @@ void kill_descendants() {
 }  // namespace
 
 Keeper::Keeper(const KeeperPlan& plan) {
-  plan.shared.world.settings.trap_by_seccomp = getenv("RANKLE_NO_DISPATCH") != nullptr;
+  plan.shared.world.set_up().trap_by_seccomp = getenv("RANKLE_NO_DISPATCH") != nullptr;
   static const bool works = namespaces_work();
   has_namespace_ = works;
   scratch_ = has_namespace_ ? kMountPoint : plan.plain_scratch;
@@ -191,8 +191,8 @@ Keeper::Keeper(const KeeperPlan& plan) {
     for (const std::string& folder : {scratch_, private_}) make_empty(folder);
     if (!make_private_folders(private_)) fail_to("create folders in " + private_);
   }
-  private_.copy(plan.shared.world.settings.private_folder, sizeof plan.shared.world.settings.private_folder - 1);
-  scratch_.copy(plan.shared.world.settings.scratch, sizeof plan.shared.world.settings.scratch - 1);
+  private_.copy(plan.shared.world.set_up().private_folder, sizeof plan.shared.world.settings().private_folder - 1);
+  scratch_.copy(plan.shared.world.set_up().scratch, sizeof plan.shared.world.settings().scratch - 1);
 
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) fail_to("create a socket pair");

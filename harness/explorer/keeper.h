@@ -6,13 +6,13 @@
 
 #include "explorer/program.h"
 #include "explorer/system.h"
-#include "world/station.h"
+#include "protocol/station.h"
 
 namespace rankle::explorer {
 
 struct KeeperPlan {
   const Program& program;
-  world::Shared& shared;
+  protocol::Shared& shared;
   int shared_fd;
   int knowledge_fd;
   int output_fd;

@@ -8,7 +8,7 @@
 #include <fstream>
 
 #include "os/path_table.h"
-#include "runtime/api.h"
+#include "protocol/station.h"
 
 namespace rankle::explorer {
 namespace {
@@ -19,10 +19,10 @@ constexpr size_t kPathsNamed = 8;
 
 // Whether the program ended by itself, so that what it was writing is complete.
 bool ran_to_its_end(const world::World& world) {
-  if (world.state.killed_any) return false;
-  if (world.state.outcome.ending == world::Ending::kPass) return true;
-  const trace::ProcessId failed = world.state.failed_process;
-  return failed != trace::kNone && WIFEXITED(world.processes[failed].status) && world.state.live_processes <= 1;
+  if (world.state().killed_any) return false;
+  if (world.state().outcome.ending == world::Ending::kPass) return true;
+  const trace::ProcessId failed = world.state().failed_process;
+  return failed != trace::kNone && WIFEXITED(world.processes()[failed].status) && world.state().live_processes <= 1;
 }
 
 bool same_bytes(const fs::path& a, const fs::path& b) {
@@ -70,8 +70,8 @@ void append(const fs::path& path, const fs::path& from, uint64_t offset) {
 
 Outputs::Outputs(const Session& session, const Worker& worker) {
   const world::World& world = worker.world();
-  const auto* in_program = &reinterpret_cast<const world::World*>(runtime::kWorldAddress)->heap;
-  const auto* table = world.heap.find_root<os::PathTable>(world::Tenant::kFiles, in_program);
+  const auto* in_program = &reinterpret_cast<const world::World*>(protocol::kWorldAddress)->heap();
+  const auto* table = world.heap().find_root<os::PathTable>(world::Tenant::kFiles, in_program);
   if (table == nullptr) return;
   const std::vector<std::string>& emptied = session.options.empty_folders;
   static std::atomic<uint64_t> outputs_kept;

@@ -14,9 +14,9 @@
 #include "explorer/explorer.h"
 #include "explorer/sanitizer.h"
 #include "explorer/system.h"
-#include "runtime/sanitizers/names.h"
+#include "protocol/sanitizer_names.h"
+#include "protocol/station.h"
 #include "trace/files.h"
-#include "world/station.h"
 
 namespace rankle::explorer {
 namespace {
@@ -134,18 +134,18 @@ Program prepare_program(const trace::Command& command, const trace::RunOptions& 
   std::string sanitizers;
   std::string others;
   for (const std::string& library : inspect(program.path)) {
-    if (runtime::sanitizers::is_runtime_library(library)) sanitizers = join_paths(sanitizers, library);
+    if (protocol::is_sanitizer_library(library)) sanitizers = join_paths(sanitizers, library);
   }
   std::replace(environment["LD_PRELOAD"].begin(), environment["LD_PRELOAD"].end(), ':', ' ');
   std::istringstream preloads(environment["LD_PRELOAD"]);
   for (std::string library; preloads >> library;) {
-    std::string& list = runtime::sanitizers::is_runtime_library(library) ? sanitizers : others;
+    std::string& list = protocol::is_sanitizer_library(library) ? sanitizers : others;
     list = join_paths(list, library);
   }
   set_sanitizer_options(environment);
   program.preload = preload_for(options);
   environment["LD_PRELOAD"] = join_paths(join_paths(sanitizers, program.preload), others);
-  environment["GLIBC_TUNABLES"] = join_paths(environment["GLIBC_TUNABLES"], std::string(world::kTunables));
+  environment["GLIBC_TUNABLES"] = join_paths(environment["GLIBC_TUNABLES"], std::string(protocol::kTunables));
   if (options.gpus > 0) {
     environment["LD_LIBRARY_PATH"] = join_paths(library_folder() + "/gpu", environment["LD_LIBRARY_PATH"]);
     environment["TRITON_LIBCUDA_PATH"] = library_folder() + "/gpu";  // Or Triton asks ldconfig for the real driver.

@@ -30,7 +30,7 @@ Replayed replay_on(const Session& session, Worker& worker, world::Mode mode, con
   if (replayed.run.ending == Ending::kWrongSetUp) throw trace::UsageError(replayed.run.summary);
   if (replayed.run.ending == Ending::kRunning) return replayed;
   replayed.outputs = Outputs(session, worker);
-  replayed.hash_after_script = worker.world().state.hash_after_script;
+  replayed.hash_after_script = worker.world().state().hash_after_script;
   replayed.finding = read_finding(worker, replayed.run);
   if (replayed.run.ending == Ending::kFinding) {
     const bool is_race = replayed.run.kind == trace::FindingKind::kDataRace;

@@ -8,11 +8,9 @@
 #include <charconv>
 
 #include "explorer/explain.h"
-#include "runtime/sanitizers/names.h"
+#include "protocol/sanitizer_names.h"
 
 namespace rankle::explorer {
-
-namespace names = runtime::sanitizers;
 
 void set_sanitizer_options(Environment& environment) {
   // LeakSanitizer stops the world with ptrace, which threads in user space cannot take. Lock-order reports are guesses,
@@ -31,7 +29,7 @@ void set_sanitizer_options(Environment& environment) {
 SymbolService::SymbolService(const std::string& socket_prefix)
     : listener_(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) {
   sockaddr_un address{.sun_family = AF_UNIX};
-  const std::string name = socket_prefix + std::string(names::kSymbolService);
+  const std::string name = socket_prefix + std::string(protocol::kSymbolService);
   const size_t length = offsetof(sockaddr_un, sun_path) + 1 + name.copy(address.sun_path + 1, name.size());
   if (bind(fd(), reinterpret_cast<sockaddr*>(&address), length) != 0 || listen(fd(), SOMAXCONN) != 0) listener_ = Fd();
 }
@@ -57,7 +55,7 @@ std::string SymbolService::answer(std::string_view request) {
   std::from_chars(request.begin() + 1, request.end(), offset);
   const std::string module(request.substr(request.find(' ') + 1));
   const auto or_unknown = [](const std::string& name) { return name.empty() ? "??" : name; };
-  if (request.front() == names::kDataRequest) {
+  if (request.front() == protocol::kDataRequest) {
     return fmt::format("{}\n{} 0\n\n", or_unknown(symbolizer_.variable(module, offset)), offset);
   }
   std::string text;
@@ -74,7 +72,7 @@ std::string summarize_race(const trace::Finding& finding) {
   };
   // The two accesses come last, but for where the memory was made.
   auto later = finding.evidence.rbegin();
-  if (later != finding.evidence.rend() && later->label == names::kOriginLabel) ++later;
+  if (later != finding.evidence.rend() && later->label == protocol::kOriginLabel) ++later;
   if (finding.evidence.rend() - later < 2) return "ThreadSanitizer reported a race";
   return fmt::format("{} and {}, in no order", describe(later[1]), describe(later[0]));
 }

@@ -10,7 +10,8 @@ namespace rankle::explorer {
 // Adds the options that a controlled run needs, after the user's own.
 void set_sanitizer_options(Environment& environment);
 
-// Answers the sanitizers' questions about addresses; see runtime/sanitizers/symbols.cpp. It runs in the keeper.
+// Answers the sanitizers' questions about addresses; see runtime/adapters/sanitizers/symbols.cpp. It runs in the
+// keeper.
 class SymbolService {
  public:
   explicit SymbolService(const std::string& socket_prefix);

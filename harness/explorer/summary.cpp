@@ -34,10 +34,10 @@ std::string telling_line(std::string_view output) {
 }
 
 std::string summarize_failure(const Finding& finding, const world::World& world) {
-  const trace::ProcessId failed = world.state.failed_process;
+  const trace::ProcessId failed = world.state().failed_process;
   if (failed == trace::kNone) return "the program failed";
-  const int status = world.processes[failed].status;
-  std::string text = world.settings.ranks > 1 ? fmt::format("rank {}", failed) : "the program";
+  const int status = world.processes()[failed].status;
+  std::string text = world.settings().ranks > 1 ? fmt::format("rank {}", failed) : "the program";
   if (WIFEXITED(status)) {
     text += fmt::format(" exited with status {}", WEXITSTATUS(status));
   } else {

@@ -10,14 +10,14 @@
 #include <algorithm>
 
 #include "explorer/adapter.h"
-#include "runtime/hooks.h"
+#include "protocol/station.h"
 
 namespace rankle::explorer {
 namespace {
 
+using protocol::Report;
 using trace::kMillisecond;
 using world::Ending;
-using world::Report;
 
 constexpr trace::Nanos kFirstNudge = 4 * kMillisecond;
 constexpr trace::Nanos kLongestPause = 100 * kMillisecond;
@@ -72,16 +72,16 @@ Worker::Worker(const Session& session, const Launch& launch)
   struct stat info {};
   if (fstat(output_.get(), &info) != 0 || fcntl(output_.get(), F_SETFL, O_APPEND) != 0) fail_to("capture the output");
   station().output_inode = info.st_ino;
-  fill(world().settings, session, launch);
-  world().order.strategy = launch.strategy;
-  world().start(*reinterpret_cast<const search::Knowledge*>(world::kKnowledgeAddress));
+  fill(world().set_up(), session, launch);
+  world().next_order().strategy = launch.strategy;
+  world().start(*reinterpret_cast<const search::Knowledge*>(protocol::kKnowledgeAddress));
 }
 
 void Worker::give_order(world::Mode mode, const trace::Choices& script, uint64_t index, bool hasty) {
   if (script.turns.size() > world::kMaxTurns || script.picks.size() > world::kMaxPicks) {
     throw trace::UsageError("the schedule is longer than rankle can run");
   }
-  world::Order& order = world().order;
+  world::Order& order = world().next_order();
   order.mode = mode;
   order.hasty = hasty;
   order.index = index;
@@ -109,11 +109,11 @@ void Worker::start(uint64_t checkpoint_at) {
 // A process that dies without going through the world would leave everybody waiting.
 void Worker::check_pulse() {
   world::World& its = world();
-  const uint64_t step = its.scene.step;
-  for (const world::Process& process : its.processes) {
+  const uint64_t step = its.scene().step;
+  for (const world::Process& process : its.processes()) {
     if (process.state != world::ProcessState::kRunning || !is_gone(process.real_pid)) continue;
     usleep(20'000);  // It may have been killed by a step that is still in progress.
-    if (process.state != world::ProcessState::kRunning || its.scene.step != step || station().report != Report::kBusy)
+    if (process.state != world::ProcessState::kRunning || its.scene().step != step || station().report != Report::kBusy)
       return;
     std::string message = raw_output();
     message = message.substr(0, message.find('\n'));
@@ -128,7 +128,7 @@ void Worker::check_pulse() {
 }
 
 void Worker::provide_adapter() {
-  world::AdapterRequest& request = station().adapter;
+  protocol::AdapterRequest& request = station().adapter;
   const Adapter adapter = build_pytorch_adapter(request.text, session_.folder, [this] { return must_stop(); });
   if ((broken_ = must_stop())) return;
   request.built = adapter.error.empty();
@@ -141,7 +141,7 @@ void Worker::await_report() {
   world::World& its = world();
   trace::Nanos pause = kFirstNudge;
   for (uint64_t step = UINT64_MAX; station().report == Report::kBusy && !broken_;) {
-    const uint64_t index = its.order.index;
+    const uint64_t index = its.order().index;
     futex_wait(&station().report, static_cast<uint32_t>(Report::kBusy), pause);
     if (station().report != Report::kBusy) break;
     broken_ = must_stop();
@@ -149,21 +149,21 @@ void Worker::await_report() {
       provide_adapter();
       continue;
     }
-    if (std::exchange(step, its.scene.step) != its.scene.step || index != its.order.index) {
+    if (std::exchange(step, its.scene().step) != its.scene().step || index != its.order().index) {
       pause = kFirstNudge;
       continue;
     }
     pause = std::min(pause * 2, kLongestPause);
     check_pulse();
-    const world::Process& running = its.processes[its.actors[its.current()].process];
+    const world::Process& running = its.processes()[its.actors()[its.current()].process];
     const bool in_program = running.state == world::ProcessState::kRunning && !running.is_tool && !running.is_execing;
-    if (in_program && running.real_pid > 0 && !broken_) kill(running.real_pid, runtime::spin::kNudgeSignal);
+    if (in_program && running.real_pid > 0 && !broken_) kill(running.real_pid, protocol::kNudgeSignal);
   }
 }
 
 void Worker::kill_schedule() {
   std::vector<Fd> dying;
-  for (const world::Process& process : world().processes) {
+  for (const world::Process& process : world().processes()) {
     if (process.state != world::ProcessState::kRunning || process.real_pid <= 0) continue;
     dying.emplace_back(static_cast<int>(syscall(SYS_pidfd_open, process.real_pid, 0)));
     kill(process.real_pid, SIGKILL);
@@ -178,21 +178,21 @@ void Worker::kill_schedule() {
 
 Run Worker::outcome() const {
   const world::World& its = world();
-  const world::Outcome& outcome = its.state.outcome;
+  const world::Outcome& outcome = its.state().outcome;
   const bool cut_off = broken_ && outcome.ending != Ending::kLostControl;
   return {.ending = cut_off ? Ending::kRunning : outcome.ending,
           .kind = outcome.kind,
-          .summary = std::string(its.journal.text(outcome.summary)),
+          .summary = std::string(its.journal().text(outcome.summary)),
           .cause = outcome.cause,
-          .index = its.order.index,
-          .trace_hash = its.state.trace_hash,
-          .steps = its.scene.step,
-          .first_choice = its.state.search_began_at,
-          .preemptions = its.state.preemptions};
+          .index = its.order().index,
+          .trace_hash = its.state().trace_hash,
+          .steps = its.scene().step,
+          .first_choice = its.state().search_began_at,
+          .preemptions = its.state().preemptions};
 }
 
 trace::Choices Worker::choices() const {
-  const world::Script& taken = world().taken;
+  const world::Script& taken = world().taken();
   return {{taken.turns.begin(), taken.turns.end()}, {taken.picks.begin(), taken.picks.end()}};
 }
 
@@ -209,7 +209,8 @@ bool Worker::freeze(uint64_t step) {
   start(step);
   if (broken_) return true;  // Every run then says why.
   if (station().report != Report::kFrozen) return false;
-  for (world::Process& process : world().processes) process.real_pid = 0;  // Each fork fills in its own.
+  // Each fork fills in its own.
+  for (trace::ProcessId id = 0; id < world().processes().size(); ++id) world().note_real_pid(id, 0);
   world().save(shared().checkpoint);
   scratch_.emplace(keeper_->scratch_folder());
   private_files_.emplace(keeper_->private_folder());
@@ -228,7 +229,7 @@ void Worker::run_from_checkpoint() {
     futex_wake(&station().again);
   } else {
     world().restore(shared().checkpoint);
-    station().try_in_place = failures_in_place_ < kTriesInPlace && world().order.mode == world::Mode::kSearch;
+    station().try_in_place = failures_in_place_ < kTriesInPlace && world().order().mode == world::Mode::kSearch;
     ++station().forks;
     futex_wake(&station().forks);
   }
@@ -236,7 +237,7 @@ void Worker::run_from_checkpoint() {
   stays_ = station().report == Report::kOverStays;
   if (stays_ || broken_) return;
   // Setting up costs several forks' time, so it is given up for a program whose schedules keep reaching the kernel.
-  const bool paid_off = world().order.index - station().in_place_since >= kSchedulesThatPayOff;
+  const bool paid_off = world().order().index - station().in_place_since >= kSchedulesThatPayOff;
   if (station().try_in_place) failures_in_place_ = paid_off ? 0 : failures_in_place_ + 1;
   kill_schedule();
 }

@@ -46,7 +46,7 @@ class Worker final : public Runner {
   trace::Choices choices() const;
   world::World& world() override { return shared().world; }
   const world::World& world() const { return shared().world; }
-  world::Station& station() const { return shared().station; }
+  protocol::Station& station() const { return shared().station; }
   const Keeper& keeper() const { return *keeper_; }
   const std::string& directory() const { return session_.program.command.directory; }
   bool must_stop() const override { return launch_.must_finish ? interrupts() > 1 : session_.must_stop(); }
@@ -55,7 +55,7 @@ class Worker final : public Runner {
   std::string raw_output() const;
 
  private:
-  world::Shared& shared() const { return memory_.as<world::Shared>(); }
+  protocol::Shared& shared() const { return memory_.as<protocol::Shared>(); }
   void give_order(world::Mode mode, const trace::Choices& script, uint64_t index, bool hasty);
   void start(uint64_t checkpoint_at);
   void run_from_checkpoint();
@@ -67,7 +67,7 @@ class Worker final : public Runner {
 
   const Session& session_;
   Launch launch_;
-  SharedMemory memory_{"rankle-world", sizeof(world::Shared)};
+  SharedMemory memory_{"rankle-world", sizeof(protocol::Shared)};
   Fd output_;
   std::optional<ScratchCopy> scratch_, private_files_;
   bool stays_ = false;   // A process waits to run the next schedule in place.

@@ -5,7 +5,8 @@ list(TRANSFORM calls REPLACE "#define __NR_([a-z0-9_]+) ([0-9]+)" "{\\2, \"\\1\"
 list(JOIN calls "\n" calls)
 file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/syscall_names.inc CONTENT "${calls}\n")
 
-rankle_sources(sources . ../os base private_files threads kernel process snapshot net tools python sanitizers spin)
+rankle_sources(sources ../os base arch core core/spin files entry entry/syscalls entry/net entry/threads
+    adapters/python adapters/sanitizers adapters/tools)
 add_library(rankle_runtime SHARED ${sources})
 rankle_guest_code(rankle_runtime)
 target_include_directories(rankle_runtime PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
@@ -18,7 +19,7 @@ set_target_properties(rankle_runtime PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${RANKL
 
 # What a step runs through is compiled as one unit, so that it is inlined across files.
 rankle_sources(core ../search ../world)
-list(APPEND core steps.cpp threads/carrier.cpp threads/mutex.cpp)
+list(APPEND core core/steps.cpp core/carrier.cpp entry/threads/mutex.cpp)
 target_sources(rankle_runtime PRIVATE ${core})
 set_source_files_properties(${core} PROPERTIES UNITY_GROUP step)
 set_target_properties(rankle_runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)

@@ -139,11 +139,16 @@ enum class ObjectKind : uint8_t {
 constexpr uint8_t kExclusive = 1;
 constexpr uint8_t kShared = 2;
 
+// What this schedule has done to a file.
+struct FileHistory {
+  bool written = false;  // So reading it is a scheduling point.
+  bool in_scratch = false;
+  bool locked = false;  // So closing it is a scheduling point.
+  Nanos modified = 0;
+};
+
 struct Object {
   ObjectKind kind = ObjectKind::kOther;
-  bool written = false;  // For a file: changed in this schedule, so reading it is a scheduling point.
-  bool in_scratch = false;
-  bool locked = false;  // For a file: somebody has locked it, so closing it is a scheduling point.
   ProcessId scope = kNone;
   uint64_t name = 0;  // An address, or a hash.
   ObjectId chain = kNone;
@@ -152,7 +157,7 @@ struct Object {
   ActorId first = kNone;
   ActorId last = kNone;
   uint32_t waiters = 0;
-  Nanos modified = 0;  // For a file.
+  FileHistory file;
   TextId label = 0;
   StackId symbol = 0;  // One frame, with the object's address if it is a global variable.
 };

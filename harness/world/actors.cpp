@@ -8,33 +8,34 @@ namespace rankle::world {
 
 void World::start(const search::Knowledge& knowledge) {
   knowledge_ = &knowledge;
-  state = {};
-  state.io = look_up_or_add(ObjectKind::kOther, kNone, 0);
-  for (const trace::Fault& fault : settings.faults) {
-    state.kill_pending |= fault.kind == trace::FaultKind::kKill && !fault.in_collective;
+  state_ = {};
+  state_.io = look_up_or_add(ObjectKind::kOther, kNone, 0);
+  for (const trace::Fault& fault : settings_.faults) {
+    state_.kill_pending |= fault.kind == trace::FaultKind::kKill && !fault.in_collective;
   }
-  for (uint32_t rank = 0; rank < settings.ranks; ++rank) add_process(kNone);
-  state.live_ranks = settings.ranks;
-  state.launchers = settings.skip_launcher ? settings.ranks : 0;
+  for (uint32_t rank = 0; rank < settings_.ranks; ++rank) add_process(kNone);
+  state_.live_ranks = settings_.ranks;
+  state_.launchers = settings_.skip_launcher ? settings_.ranks : 0;
 }
 
 ActorId World::add_actor(ProcessId process, ActorKind kind) {
-  if (actors.full()) {
+  if (actors_.full()) {
     end(Ending::kLostControl, Text("the program made more than ", trace::kMaxActors, " threads in one schedule"));
     return kNone;
   }
-  const ActorId id = actors.size();
-  const bool is_rank = id < settings.ranks;
-  const uint64_t lineage =
-      is_rank ? trace::mix(trace::hash_text("rank"), id) : trace::mix(scene.actors[current()].lineage, ++me().children);
+  const ActorId id = actors_.size();
+  const bool is_rank = id < settings_.ranks;
+  const uint64_t lineage = is_rank ? trace::mix(trace::hash_text("rank"), id)
+                                   : trace::mix(scene_.actors[current()].lineage, ++me().children);
   const ObjectId life = object(ObjectKind::kActor, kNone, lineage);
-  Actor& actor = actors.push_back({.kind = kind, .process = process, .tid = state.next_pid++, .life = life});
-  scene.actors.push_back({.op = {.kind = OpKind::kStart, .access = Access::kRead, .object = life}, .lineage = lineage});
-  scene.actors[id].process = process;
+  Actor& actor = actors_.push_back({.kind = kind, .process = process, .tid = state_.next_pid++, .life = life});
+  scene_.actors.push_back(
+      {.op = {.kind = OpKind::kStart, .access = Access::kRead, .object = life}, .lineage = lineage});
+  scene_.actors[id].process = process;
   acquire(life, kExclusive, id);
-  if (kind == ActorKind::kThread) ++processes[process].threads;
+  if (kind == ActorKind::kThread) ++processes_[process].threads;
   if (is_rank) {
-    actor.quiet = settings.skip_launcher ? 1 : 0;
+    actor.quiet = settings_.skip_launcher ? 1 : 0;
     make_runnable(id);
     return id;
   }
@@ -43,7 +44,7 @@ ActorId World::add_actor(ProcessId process, ActorKind kind) {
   actor.settling = me().quiet > 0 || me().settling;
   note_progress();
   make_runnable(id);
-  if (!state.searching && !actor.settling && kind != ActorKind::kService) {
+  if (!state_.searching && !actor.settling && kind != ActorKind::kService) {
     hold(id);
     end_startup();
   }
@@ -51,17 +52,17 @@ ActorId World::add_actor(ProcessId process, ActorKind kind) {
 }
 
 ProcessId World::add_process(ProcessId parent) {
-  if (processes.full()) {
+  if (processes_.full()) {
     end(Ending::kLostControl, Text("the program made more than ", trace::kMaxProcesses, " processes in one schedule"));
     return kNone;
   }
-  const ProcessId id = processes.size();
-  Process& process = processes.push_back({.rank = static_cast<int32_t>(id), .parent = parent, .pid = state.next_pid});
+  const ProcessId id = processes_.size();
+  Process& process = processes_.push_back({.rank = static_cast<int32_t>(id), .parent = parent, .pid = state_.next_pid});
   process.group = process.session = process.pid;
-  process.random = trace::mix(trace::mix(trace::hash_text("random"), settings.seed), id);
+  process.random = trace::mix(trace::mix(trace::hash_text("random"), settings_.seed), id);
   process.events = object(ObjectKind::kProcess, kNone, id);
   if (parent != kNone) {
-    const Process& from = processes[parent];
+    const Process& from = processes_[parent];
     process.rank = from.rank;
     process.group = from.group;
     process.session = from.session;
@@ -69,75 +70,75 @@ ProcessId World::add_process(ProcessId parent) {
     process.signals_ignored = from.signals_ignored;
     process.command = from.command;
   }
-  ++state.live_processes;
+  ++state_.live_processes;
   process.main = add_actor(id, ActorKind::kThread);
   if (process.main == kNone) return kNone;
   // The child goes on in its parent's code, and leaves the same quiet sections.
-  if (parent != kNone) actors[process.main].quiet = me().quiet;
+  if (parent != kNone) actors_[process.main].quiet = me().quiet;
   return id;
 }
 
 void World::finish_actor(ActorId id) {
-  Actor& actor = actors[id];
-  if (actor.state == ActorState::kHeld) --state.held;
+  Actor& actor = actors_[id];
+  if (actor.state == ActorState::kHeld) --state_.held;
   actor.state = ActorState::kFinished;
   dequeue(id);
   stop_timer(id);
   remove_runnable(id);
-  scene.actors[id].at_gate = false;
-  if (actor.kind == ActorKind::kThread) --processes[actor.process].threads;
+  scene_.actors[id].at_gate = false;
+  if (actor.kind == ActorKind::kThread) --processes_[actor.process].threads;
   release(actor.life);
   note_progress();
 }
 
 bool World::is_failure(ProcessId process, int status) const {
-  return process < settings.ranks && status != 0 && !processes[process].killed_by_fault;
+  return process < settings_.ranks && status != 0 && !processes_[process].killed_by_fault;
 }
 
 void World::finish_process(ProcessId id, int status) {
   const auto ends = [&](const Actor& actor) { return actor.process == id && actor.state != ActorState::kFinished; };
-  if (state.searcher_on) {
+  if (state_.searcher_on) {
     const auto cut_off = [&](const Actor& actor) { return ends(actor) && &actor != &me(); };
-    searcher.on_process_end(scene, id, std::any_of(actors.begin(), actors.end(), cut_off));
+    searcher_.on_process_end(scene_, id, std::any_of(actors_.begin(), actors_.end(), cut_off));
   }
-  for (ActorId actor = 0; actor < actors.size(); ++actor) {
-    if (ends(actors[actor])) finish_actor(actor);
+  for (ActorId actor = 0; actor < actors_.size(); ++actor) {
+    if (ends(actors_[actor])) finish_actor(actor);
   }
   set_alarm(id, kForever, 0);
-  for (Process& child : processes) {
+  for (Process& child : processes_) {
     if (child.parent != id) continue;
     child.parent = kNone;
-    if (child.parent_death_signal != 0) force_signal(&child - processes.begin(), child.parent_death_signal);
+    if (child.parent_death_signal != 0) force_signal(&child - processes_.begin(), child.parent_death_signal);
     if (child.state == ProcessState::kZombie) child.state = ProcessState::kReaped;
   }
-  Process& process = processes[id];
+  Process& process = processes_[id];
   process.status = status;
   process.state = ProcessState::kReaped;
-  --state.live_processes;
+  --state_.live_processes;
   if (process.parent != kNone) {
-    Process& parent = processes[process.parent];
+    Process& parent = processes_[process.parent];
     if ((parent.signals_ignored & signal_bit(SIGCHLD)) == 0) process.state = ProcessState::kZombie;
     wake_all(parent.events);
     send_signal(process.parent, kNone, SIGCHLD);
   }
   wake_all(process.events);  // A parent in vfork().
-  wake_all(state.io);        // Its descriptors and file locks are gone.
+  wake_all(state_.io);       // Its descriptors and file locks are gone.
 
-  if (id >= settings.ranks || --state.live_ranks > 0) return;
-  if (state.live_processes > 0) journal.remark("Processes that outlived the program were ended, and not checked.");
+  if (id >= settings_.ranks || --state_.live_ranks > 0) return;
+  if (state_.live_processes > 0) journal_.remark("Processes that outlived the program were ended, and not checked.");
   end(Ending::kPass);
 }
 
 ProcessId World::find_process(int32_t pid) const {
-  for (ProcessId id = 0; id < processes.size(); ++id) {
-    if (processes[id].pid == pid && processes[id].state != ProcessState::kReaped) return id;
+  for (ProcessId id = 0; id < processes_.size(); ++id) {
+    if (processes_[id].pid == pid && processes_[id].state != ProcessState::kReaped) return id;
   }
   return kNone;
 }
 
 ActorId World::find_thread(int32_t tid) const {
-  for (ActorId id = 0; id < actors.size(); ++id) {
-    if (actors[id].tid == tid && actors[id].state != ActorState::kFinished) return id;
+  for (ActorId id = 0; id < actors_.size(); ++id) {
+    if (actors_[id].tid == tid && actors_[id].state != ActorState::kFinished) return id;
   }
   return kNone;
 }

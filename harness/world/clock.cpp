@@ -36,16 +36,16 @@ bool is_poller(const Actor& actor, uint64_t epoch) {
 }  // namespace
 
 void World::start_timer(ActorId actor, Nanos deadline, Timer timer) {
-  actors[actor].deadline = deadline;
-  actors[actor].timer = timer;
+  actors_[actor].deadline = deadline;
+  actors_[actor].timer = timer;
   timers_.push_back(actor);
   sift_timer(timers_.size() - 1);
 }
 
 void World::stop_timer(ActorId actor) {
-  const uint32_t slot = actors[actor].timer_slot;
+  const uint32_t slot = actors_[actor].timer_slot;
   if (slot == kNone) return;
-  actors[actor].timer_slot = kNone;
+  actors_[actor].timer_slot = kNone;
   timers_[slot] = timers_.back();
   timers_.pop_back();
   if (slot < timers_.size()) sift_timer(slot);
@@ -54,11 +54,11 @@ void World::stop_timer(ActorId actor) {
 void World::sift_timer(uint32_t slot) {
   const ActorId actor = timers_[slot];
   const auto earlier = [&](ActorId a, ActorId b) {
-    return actors[a].deadline != actors[b].deadline ? actors[a].deadline < actors[b].deadline : a < b;
+    return actors_[a].deadline != actors_[b].deadline ? actors_[a].deadline < actors_[b].deadline : a < b;
   };
   const auto move_from = [&](uint32_t other) {
     timers_[slot] = timers_[other];
-    actors[timers_[slot]].timer_slot = slot;
+    actors_[timers_[slot]].timer_slot = slot;
     slot = other;
   };
   while (slot > 0 && earlier(actor, timers_[(slot - 1) / 2])) move_from((slot - 1) / 2);
@@ -67,50 +67,50 @@ void World::sift_timer(uint32_t slot) {
     if (!earlier(timers_[child], actor)) break;
   }
   timers_[slot] = actor;
-  actors[actor].timer_slot = slot;
+  actors_[actor].timer_slot = slot;
 }
 
 void World::set_alarm(ProcessId id, Nanos at, Nanos interval) {
-  Process& process = processes[id];
-  state.alarms += static_cast<int>(at != kForever) - static_cast<int>(process.alarm_at != kForever);
+  Process& process = processes_[id];
+  state_.alarms += static_cast<int>(at != kForever) - static_cast<int>(process.alarm_at != kForever);
   process.alarm_at = at;
   process.alarm_interval = interval;
 }
 
 Nanos World::next_alarm() const {
   Nanos earliest = kForever;
-  if (state.alarms == 0) return earliest;
-  for (const Process& process : processes) earliest = std::min(earliest, process.alarm_at);
+  if (state_.alarms == 0) return earliest;
+  for (const Process& process : processes_) earliest = std::min(earliest, process.alarm_at);
   return earliest;
 }
 
 Nanos World::earliest_deadline(bool (*counts)(const Actor&, uint64_t epoch)) const {
   Nanos earliest = next_alarm();
   for (const ActorId actor : timers_) {
-    if (counts(actors[actor], state.epoch)) earliest = std::min(earliest, actors[actor].deadline);
+    if (counts(actors_[actor], state_.epoch)) earliest = std::min(earliest, actors_[actor].deadline);
   }
   return earliest;
 }
 
 void World::count_poll(Actor& actor) {
-  if (actor.polls_epoch != state.epoch) actor.polls = 0;
-  actor.polls_epoch = state.epoch;
-  if (++actor.polls < kPollsOfAPoller) state.idle_since = state.now;
-  if (actor.kind != ActorKind::kService) state.idle_polls = std::max(state.idle_polls, actor.polls);
+  if (actor.polls_epoch != state_.epoch) actor.polls = 0;
+  actor.polls_epoch = state_.epoch;
+  if (++actor.polls < kPollsOfAPoller) state_.idle_since = state_.now;
+  if (actor.kind != ActorKind::kService) state_.idle_polls = std::max(state_.idle_polls, actor.polls);
 }
 
 bool World::yield_must_wait() {
-  if (me().polls_epoch == state.epoch && me().polls >= kFreeYields) return true;
+  if (me().polls_epoch == state_.epoch && me().polls >= kFreeYields) return true;
   count_poll(me());
   return false;
 }
 
 void World::fire_timers() {
-  while (!timers_.empty() && actors[timers_[0]].deadline <= state.now) {
+  while (!timers_.empty() && actors_[timers_[0]].deadline <= state_.now) {
     const ActorId id = timers_[0];
-    Actor& actor = actors[id];
+    Actor& actor = actors_[id];
     stop_timer(id);
-    if (!is_yield(actor.timer)) state.yielding_since = state.now;
+    if (!is_yield(actor.timer)) state_.yielding_since = state_.now;
     if (actor.timer == Timer::kWork) {
       note_progress();
     } else if (actor.timer != Timer::kFairness) {
@@ -119,10 +119,10 @@ void World::fire_timers() {
     interrupt(id);
     actor.wake = Wake::kTimeout;
   }
-  for (ProcessId id = 0; state.alarms > 0 && id < processes.size(); ++id) {
-    Process& process = processes[id];
-    if (process.alarm_at > state.now) continue;
-    set_alarm(id, process.alarm_interval > 0 ? state.now + process.alarm_interval : kForever, process.alarm_interval);
+  for (ProcessId id = 0; state_.alarms > 0 && id < processes_.size(); ++id) {
+    Process& process = processes_[id];
+    if (process.alarm_at > state_.now) continue;
+    set_alarm(id, process.alarm_interval > 0 ? state_.now + process.alarm_interval : kForever, process.alarm_interval);
     force_signal(id, SIGALRM);
   }
 }
@@ -130,32 +130,32 @@ void World::fire_timers() {
 // How far time goes when the first timer is due at `deadline`. May end the schedule instead.
 Nanos World::stretched(Nanos deadline) {
   if (timers_.empty()) return deadline;
-  const Actor& first = actors[timers_[0]];
-  const bool hasty = order.hasty || first.hang == Hang::kBehindFault;
+  const Actor& first = actors_[timers_[0]];
+  const bool hasty = order_.hasty || first.hang == Hang::kBehindFault;
   const Patience& patience = hasty ? kHasty : kPatient;
-  if (state.idle_polls >= patience.before_stretching) {
+  if (state_.idle_polls >= patience.before_stretching) {
     const Nanos limit = earliest_deadline([](const Actor& actor, uint64_t epoch) { return !is_poller(actor, epoch); });
-    const Nanos idle = state.now - state.idle_since;
-    if (limit == kForever && state.idle_polls >= patience.before_livelock && idle >= kLivelockTime) {
+    const Nanos idle = state_.now - state_.idle_since;
+    if (limit == kForever && state_.idle_polls >= patience.before_livelock && idle >= kLivelockTime) {
       end(Ending::kOnlyPolling);
     }
-    return std::max(deadline, std::min(limit, state.now + std::min(idle / 64, kLongestStretch)));
+    return std::max(deadline, std::min(limit, state_.now + std::min(idle / 64, kLongestStretch)));
   }
   if (first.timer != Timer::kYield) return deadline;
   // A loop of yields takes ever longer turns, up to the moment at which somebody else wakes.
   const Nanos limit = earliest_deadline([](const Actor& actor, uint64_t) { return actor.timer != Timer::kYield; });
-  return std::max(deadline, std::min(limit, state.now + std::min((state.now - state.yielding_since) / 8, kSecond)));
+  return std::max(deadline, std::min(limit, state_.now + std::min((state_.now - state_.yielding_since) / 8, kSecond)));
 }
 
 bool World::pass_time() {
   const bool only_services =
-      std::all_of(timers_.begin(), timers_.end(), [&](ActorId a) { return actors[a].kind == ActorKind::kService; });
-  if (only_services && state.alarms == 0) return false;
-  const Nanos deadline = std::min(next_alarm(), timers_.empty() ? kForever : actors[timers_[0]].deadline);
+      std::all_of(timers_.begin(), timers_.end(), [&](ActorId a) { return actors_[a].kind == ActorKind::kService; });
+  if (only_services && state_.alarms == 0) return false;
+  const Nanos deadline = std::min(next_alarm(), timers_.empty() ? kForever : actors_[timers_[0]].deadline);
   const Nanos target = stretched(deadline);
   if (over()) return true;
-  if (timers_.empty() || actors[timers_[0]].timer != Timer::kFairness) state.busy_steps = 0;
-  state.now = std::max(state.now, target);
+  if (timers_.empty() || actors_[timers_[0]].timer != Timer::kFairness) state_.busy_steps = 0;
+  state_.now = std::max(state_.now, target);
   fire_timers();
   return true;
 }
@@ -167,11 +167,11 @@ void World::age() {
   const Nanos timeout = earliest_deadline([](const Actor& actor, uint64_t) { return actor.timer == Timer::kTimeout; });
   Nanos tick = kMillisecond;
   if (sleep < timeout) {
-    const Nanos hurried = kMillisecond << std::min(state.busy_steps / kStepsPerDoubling, 30U);
-    tick = std::clamp(sleep - state.now, tick, hurried);
-    if (state.now + tick >= sleep) state.busy_steps = 0;
+    const Nanos hurried = kMillisecond << std::min(state_.busy_steps / kStepsPerDoubling, 30U);
+    tick = std::clamp(sleep - state_.now, tick, hurried);
+    if (state_.now + tick >= sleep) state_.busy_steps = 0;
   }
-  state.now += tick;
+  state_.now += tick;
   fire_timers();
 }
 

@@ -16,37 +16,37 @@ uint64_t key_of(ObjectKind kind, ProcessId scope, uint64_t name) {
 
 ObjectId World::find_object(ObjectKind kind, ProcessId scope, uint64_t name) const {
   ObjectId id = buckets_[key_of(kind, scope, name) % kBuckets] - 1;
-  while (id != kNone && (objects[id].name != name || objects[id].scope != scope || objects[id].kind != kind)) {
-    id = objects[id].chain;
+  while (id != kNone && (objects_[id].name != name || objects_[id].scope != scope || objects_[id].kind != kind)) {
+    id = objects_[id].chain;
   }
   return id;
 }
 
 ObjectId World::look_up_or_add(ObjectKind kind, ProcessId scope, uint64_t name) {
   if (const ObjectId known = find_object(kind, scope, name); known != kNone) return known;
-  if (objects.full()) {
+  if (objects_.full()) {
     end(Ending::kLostControl, Text("the program used more than ", search::kMaxObjects, " locks and files"));
-    return state.io;
+    return state_.io;
   }
   const uint64_t key = key_of(kind, scope, name);
   ObjectId& bucket = buckets_[key % kBuckets];
-  objects.push_back({.kind = kind, .scope = scope, .name = name, .chain = bucket - 1});
-  scene.objects.push_back({.key = key});
-  bucket = objects.size();
+  objects_.push_back({.kind = kind, .scope = scope, .name = name, .chain = bucket - 1});
+  scene_.objects.push_back({.key = key});
+  bucket = objects_.size();
   return bucket - 1;
 }
 
 void World::acquire(ObjectId lock, uint8_t mode, ActorId owner) {
   touch(lock, mode == kShared ? Access::kRead : Access::kWrite);
-  scene.objects[lock].held = mode;
-  objects[lock].owner = owner;
-  ++objects[lock].count;
+  scene_.objects[lock].held = mode;
+  objects_[lock].owner = owner;
+  ++objects_[lock].count;
 }
 
 void World::release(ObjectId lock) {
-  if (objects[lock].count > 1) {
+  if (objects_[lock].count > 1) {
     touch(lock, held(lock) == kShared ? Access::kRead : Access::kWrite);
-    --objects[lock].count;
+    --objects_[lock].count;
   } else {
     force_open(lock);
   }
@@ -54,50 +54,50 @@ void World::release(ObjectId lock) {
 
 void World::force_open(ObjectId lock) {
   touch(lock, held(lock) == kShared ? Access::kRead : Access::kWrite);
-  scene.objects[lock].held = 0;
-  objects[lock].owner = kNone;
-  objects[lock].count = 0;
-  if (objects[lock].first != kNone) open_gate(lock);
+  scene_.objects[lock].held = 0;
+  objects_[lock].owner = kNone;
+  objects_[lock].count = 0;
+  if (objects_[lock].first != kNone) open_gate(lock);
 }
 
 void World::wait_at_gate(ActorId actor) {
   remove_runnable(actor);
-  scene.actors[actor].at_gate = true;
-  actors[actor].since = state.now;
-  enqueue(scene.actors[actor].op.object, actor);
+  scene_.actors[actor].at_gate = true;
+  actors_[actor].since = state_.now;
+  enqueue(scene_.actors[actor].op.object, actor);
 }
 
 void World::open_gate(ObjectId lock) {
-  const bool all = objects[lock].kind != ObjectKind::kMutex || order.strategy == search::Strategy::kExhaustive;
-  for (uint32_t n = 0; (all || n < kContenders) && objects[lock].first != kNone; ++n) {
-    const ActorId actor = objects[lock].first;
+  const bool all = objects_[lock].kind != ObjectKind::kMutex || order_.strategy == search::Strategy::kExhaustive;
+  for (uint32_t n = 0; (all || n < kContenders) && objects_[lock].first != kNone; ++n) {
+    const ActorId actor = objects_[lock].first;
     dequeue(actor);
     make_runnable(actor);
   }
 }
 
 void World::enqueue(ObjectId id, ActorId actor) {
-  Object& queue = objects[id];
-  actors[actor].queue = id;
-  actors[actor].previous = queue.last;
-  actors[actor].next = kNone;
-  (queue.last == kNone ? queue.first : actors[queue.last].next) = actor;
+  Object& queue = objects_[id];
+  actors_[actor].queue = id;
+  actors_[actor].previous = queue.last;
+  actors_[actor].next = kNone;
+  (queue.last == kNone ? queue.first : actors_[queue.last].next) = actor;
   queue.last = actor;
   ++queue.waiters;
 }
 
 void World::dequeue(ActorId id) {
-  Actor& actor = actors[id];
+  Actor& actor = actors_[id];
   if (actor.queue == kNone) return;
-  Object& queue = objects[actor.queue];
-  (actor.previous == kNone ? queue.first : actors[actor.previous].next) = actor.next;
-  (actor.next == kNone ? queue.last : actors[actor.next].previous) = actor.previous;
+  Object& queue = objects_[actor.queue];
+  (actor.previous == kNone ? queue.first : actors_[actor.previous].next) = actor.next;
+  (actor.next == kNone ? queue.last : actors_[actor.next].previous) = actor.previous;
   --queue.waiters;
   actor.queue = kNone;
 }
 
 void World::wake(ActorId id, Wake reason) {
-  Actor& actor = actors[id];
+  Actor& actor = actors_[id];
   if (actor.state != ActorState::kBlocked) return;
   dequeue(id);
   stop_timer(id);
@@ -106,23 +106,23 @@ void World::wake(ActorId id, Wake reason) {
   make_runnable(id);
   // A thread that a library started in the background has been given work.
   const bool given_work = reason == Wake::kWoken && actor.kind == ActorKind::kThread && actor.process == me().process;
-  if (!state.searching && given_work && me().quiet == 0 && actor.quiet == 0 && !me().settling) begin_search();
+  if (!state_.searching && given_work && me().quiet == 0 && actor.quiet == 0 && !me().settling) begin_search();
 }
 
 void World::interrupt(ActorId id) {
-  if (actors[id].state == ActorState::kBlocked) return wake(id, Wake::kInterrupted);
-  if (actors[id].state == ActorState::kFinished) return;
-  scene.actors[id].op.blocked_by = 0;
-  if (!scene.actors[id].at_gate) return;
+  if (actors_[id].state == ActorState::kBlocked) return wake(id, Wake::kInterrupted);
+  if (actors_[id].state == ActorState::kFinished) return;
+  scene_.actors[id].op.blocked_by = 0;
+  if (!scene_.actors[id].at_gate) return;
   dequeue(id);
   make_runnable(id);
 }
 
 bool World::wake_one(ObjectId id) {
   touch(id, Access::kWrite);
-  ActorId waiter = objects[id].first;
+  ActorId waiter = objects_[id].first;
   if (waiter == kNone) return false;
-  for (uint32_t n = choose(trace::ChoiceKind::kWaiter, objects[id].waiters); n > 0; --n) waiter = actors[waiter].next;
+  for (uint32_t n = choose(trace::ChoiceKind::kWaiter, objects_[id].waiters); n > 0; --n) waiter = actors_[waiter].next;
   wake(waiter);
   return true;
 }
@@ -131,11 +131,11 @@ uint32_t World::wake_all(ObjectId id) { return wake_interested(id, ~uint64_t{0})
 
 uint32_t World::wake_interested(ObjectId id, uint64_t interests, uint32_t most) {
   // Wakes of descriptors commute among themselves; the channel or file has its own object.
-  touch(id, id == state.io ? Access::kRead : Access::kWrite);
+  touch(id, id == state_.io ? Access::kRead : Access::kWrite);
   uint32_t woken = 0;
-  for (ActorId waiter = objects[id].first; waiter != kNone && woken < most;) {
-    const ActorId following = actors[waiter].next;
-    if ((actors[waiter].interests & interests) != 0) {
+  for (ActorId waiter = objects_[id].first; waiter != kNone && woken < most;) {
+    const ActorId following = actors_[waiter].next;
+    if ((actors_[waiter].interests & interests) != 0) {
       wake(waiter);
       ++woken;
     }
@@ -145,30 +145,30 @@ uint32_t World::wake_interested(ObjectId id, uint64_t interests, uint32_t most) 
 }
 
 void World::save(Checkpoint& checkpoint) const {
-  checkpoint.state = state;
-  checkpoint.journal = journal.mark();
-  checkpoint.scene = scene;
-  checkpoint.actors = actors;
-  checkpoint.processes = processes;
-  checkpoint.objects = objects;
+  checkpoint.state = state_;
+  checkpoint.journal = journal_.mark();
+  checkpoint.scene = scene_;
+  checkpoint.actors = actors_;
+  checkpoint.processes = processes_;
+  checkpoint.objects = objects_;
   checkpoint.timers = timers_;
-  checkpoint.heap.copy_from(heap);
+  checkpoint.heap.copy_from(heap_);
 }
 
 void World::restore(const Checkpoint& checkpoint) {
-  for (ObjectId id = objects.size(); id-- > checkpoint.objects.size();) {
-    buckets_[scene.objects[id].key % kBuckets] = objects[id].chain + 1;
+  for (ObjectId id = objects_.size(); id-- > checkpoint.objects.size();) {
+    buckets_[scene_.objects[id].key % kBuckets] = objects_[id].chain + 1;
   }
-  state = checkpoint.state;
-  journal.rewind(checkpoint.journal);
-  scene = checkpoint.scene;
-  actors = checkpoint.actors;
-  processes = checkpoint.processes;
-  objects = checkpoint.objects;
+  state_ = checkpoint.state;
+  journal_.rewind(checkpoint.journal);
+  scene_ = checkpoint.scene;
+  actors_ = checkpoint.actors;
+  processes_ = checkpoint.processes;
+  objects_ = checkpoint.objects;
   timers_ = checkpoint.timers;
-  heap.copy_from(checkpoint.heap);
-  taken.turns.clear();
-  taken.picks.clear();
+  heap_.copy_from(checkpoint.heap);
+  taken_.turns.clear();
+  taken_.picks.clear();
 }
 
 }  // namespace rankle::world

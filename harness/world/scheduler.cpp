@@ -13,30 +13,30 @@ constexpr uint32_t kSettlingPolls =
 }  // namespace
 
 void World::make_runnable(ActorId actor) {
-  search::Contender& contender = scene.actors[actor];
+  search::Contender& contender = scene_.actors[actor];
   contender.at_gate = false;
   if (contender.slot == kNone) {
-    contender.slot = scene.runnable.size();
-    scene.runnable.push_back(actor);
+    contender.slot = scene_.runnable.size();
+    scene_.runnable.push_back(actor);
   }
-  if (state.searcher_on) searcher.on_ready(scene, actor);
+  if (state_.searcher_on) searcher_.on_ready(scene_, actor);
 }
 
 void World::remove_runnable(ActorId actor) {
-  const uint32_t slot = scene.actors[actor].slot;
+  const uint32_t slot = scene_.actors[actor].slot;
   if (slot == kNone) return;
-  const ActorId moved = scene.runnable.back();
-  scene.runnable[slot] = moved;
-  scene.actors[moved].slot = slot;
-  scene.runnable.pop_back();
-  scene.actors[actor].slot = kNone;
+  const ActorId moved = scene_.runnable.back();
+  scene_.runnable[slot] = moved;
+  scene_.actors[moved].slot = slot;
+  scene_.runnable.pop_back();
+  scene_.actors[actor].slot = kNone;
 }
 
 void World::announce(const Op& op) {
-  scene.actors[current()].op = op;
-  if (state.searcher_on) {
-    searcher.on_ready(scene, current());
-  } else if (state.hold_current) {
+  scene_.actors[current()].op = op;
+  if (state_.searcher_on) {
+    searcher_.on_ready(scene_, current());
+  } else if (state_.hold_current) {
     hold(current());
   }
 }
@@ -50,17 +50,17 @@ void World::announce_until(const Op& op, Nanos deadline) {
 void World::block(ObjectId object, Nanos deadline, Timer timer, uint64_t site) {
   Actor& actor = me();
   const bool may_end_early =
-      settings.early_timeouts && (timer == Timer::kTimeout || timer == Timer::kSleep) && deadline != kForever;
+      settings_.early_timeouts && (timer == Timer::kTimeout || timer == Timer::kSleep) && deadline != kForever;
   const bool ends_early = may_end_early && choose(ChoiceKind::kEarlyTimeout, 2) == 1;
-  scene.actors[current()].op = {.kind = OpKind::kResume, .access = Access::kRead, .object = object, .site = site};
+  scene_.actors[current()].op = {.kind = OpKind::kResume, .access = Access::kRead, .object = object, .site = site};
   actor.state = ActorState::kBlocked;
-  actor.since = state.now;
+  actor.since = state_.now;
   actor.streak = 0;
   actor.timer = timer;
   actor.settling &= timer == Timer::kYield || timer == Timer::kFairness || actor.quiet > 0 || has_company();
-  state.hold_current = false;
+  state_.hold_current = false;
   if (object != kNone) {
-    touch(object, object == state.io ? Access::kRead : Access::kWrite);
+    touch(object, object == state_.io ? Access::kRead : Access::kWrite);
     enqueue(object, current());
   }
   if (deadline != kForever) start_timer(current(), deadline, timer);
@@ -73,108 +73,108 @@ void World::block(ObjectId object, Nanos deadline, Timer timer, uint64_t site) {
 
 void World::hold(ActorId actor) {
   remove_runnable(actor);
-  actors[actor].state = ActorState::kHeld;
-  state.hold_current = false;
-  ++state.held;
+  actors_[actor].state = ActorState::kHeld;
+  state_.hold_current = false;
+  ++state_.held;
 }
 
-void World::end_startup() { state.hold_current = !state.searching && me().quiet == 0 && !me().settling; }
+void World::end_startup() { state_.hold_current = !state_.searching && me().quiet == 0 && !me().settling; }
 
 void World::begin_search() {
-  state.searching = true;
-  state.search_began_at = scene.step;
-  state.hold_current = false;
-  state.busy_steps = 0;
-  for (ActorId id = 0; state.held > 0; ++id) {
-    if (actors[id].state != ActorState::kHeld) continue;
-    actors[id].state = ActorState::kReady;
+  state_.searching = true;
+  state_.search_began_at = scene_.step;
+  state_.hold_current = false;
+  state_.busy_steps = 0;
+  for (ActorId id = 0; state_.held > 0; ++id) {
+    if (actors_[id].state != ActorState::kHeld) continue;
+    actors_[id].state = ActorState::kReady;
     make_runnable(id);
-    --state.held;
+    --state_.held;
   }
-  if (order.mode != Mode::kSearch) return;
-  searcher.begin(order.strategy, settings.seed, order.index, *knowledge_, scene);
-  state.searcher_on = true;
+  if (order_.mode != Mode::kSearch) return;
+  searcher_.begin(order_.strategy, settings_.seed, order_.index, *knowledge_, scene_);
+  state_.searcher_on = true;
 }
 
 bool World::can_fork() const {
-  for (ProcessId id = 0; id < processes.size(); ++id) {
-    const Process& process = processes[id];
+  for (ProcessId id = 0; id < processes_.size(); ++id) {
+    const Process& process = processes_[id];
     if (process.state != ProcessState::kRunning) continue;
-    if (id >= settings.ranks || process.holds_kernel_state) return false;
+    if (id >= settings_.ranks || process.holds_kernel_state) return false;
   }
-  return processes[actors[current()].process].state == ProcessState::kRunning &&
-         (!settings.kernel_threads || actors.size() == processes.size());
+  return processes_[actors_[current()].process].state == ProcessState::kRunning &&
+         (!settings_.kernel_threads || actors_.size() == processes_.size());
 }
 
 ActorId World::pick_without_preempting() {
-  if (scene.can_run(current())) return current();
-  while (!scene.runnable.empty()) {
+  if (scene_.can_run(current())) return current();
+  while (!scene_.runnable.empty()) {
     // Round robin, so that a script's tail is fair.
-    ActorId best = scene.runnable[0];
-    for (const ActorId actor : scene.runnable) {
+    ActorId best = scene_.runnable[0];
+    for (const ActorId actor : scene_.runnable) {
       if (actor - current() < best - current()) best = actor;
     }
-    if (scene.can_run(best)) return best;
+    if (scene_.can_run(best)) return best;
     wait_at_gate(best);
   }
   return kNone;
 }
 
 ActorId World::pick_from_script() {
-  const auto& turns = order.script.turns;
-  for (; state.turn < turns.size(); ++state.turn, state.turn_steps = 0) {
-    const trace::Turn& turn = turns[state.turn];
-    if (state.turn_steps >= turn.steps) continue;
-    if (turn.actor < actors.size() && scene.can_run(turn.actor)) return turn.actor;
+  const auto& turns = order_.script.turns;
+  for (; state_.turn < turns.size(); ++state_.turn, state_.turn_steps = 0) {
+    const trace::Turn& turn = turns[state_.turn];
+    if (state_.turn_steps >= turn.steps) continue;
+    if (turn.actor < actors_.size() && scene_.can_run(turn.actor)) return turn.actor;
     if (pick_without_preempting() == kNone) return kNone;  // Time has to pass first.
-    if (order.mode != Mode::kReplay) continue;
-    end(Ending::kLeftSchedule, Text("at step ", scene.step, " the schedule runs an actor that cannot run"));
+    if (order_.mode != Mode::kReplay) continue;
+    end(Ending::kLeftSchedule, Text("at step ", scene_.step, " the schedule runs an actor that cannot run"));
     return kNone;
   }
-  state.script_done = true;
-  state.hash_after_script = state.trace_hash;
+  state_.script_done = true;
+  state_.hash_after_script = state_.trace_hash;
   return kNone;
 }
 
 ActorId World::pick() {
-  if (!state.searching) return pick_without_preempting();
-  const bool stays = me().quiet > 0 && scene.can_run(current());
+  if (!state_.searching) return pick_without_preempting();
+  const bool stays = me().quiet > 0 && scene_.can_run(current());
   // Whether a quiet section is cut here depends on the lock, so the step has looked at it.
-  if (const Op& op = scene.actors[current()].op; me().quiet > 0 && !stays && op.blocked_by != 0)
+  if (const Op& op = scene_.actors[current()].op; me().quiet > 0 && !stays && op.blocked_by != 0)
     touch(op.object, op.access);
-  if (!state.script_done) {
+  if (!state_.script_done) {
     const ActorId scripted = pick_from_script();
     if (stays && scripted != current()) return current();
-    if (scripted != kNone) ++state.turn_steps;
-    if (!state.script_done) return scripted;
+    if (scripted != kNone) ++state_.turn_steps;
+    if (!state_.script_done) return scripted;
   }
-  if (stays || !state.searcher_on) return pick_without_preempting();
-  while (!scene.runnable.empty()) {
-    const ActorId actor = searcher.pick(scene);
+  if (stays || !state_.searcher_on) return pick_without_preempting();
+  while (!scene_.runnable.empty()) {
+    const ActorId actor = searcher_.pick(scene_);
     if (actor == kNone) {
       end(Ending::kRedundant);
       break;
     }
-    if (scene.can_run(actor)) return actor;
+    if (scene_.can_run(actor)) return actor;
     wait_at_gate(actor);
   }
   return kNone;
 }
 
 ActorId World::next() {
-  if (!state.searching && can_fork()) state.last_clean_step = scene.step;
-  if (++state.busy_steps % kStepsPerTick == 0) age();
+  if (!state_.searching && can_fork()) state_.last_clean_step = scene_.step;
+  if (++state_.busy_steps % kStepsPerTick == 0) age();
   while (!over()) {
     if (const ActorId actor = pick(); actor != kNone) {
       take_step(actor);
       return over() ? kNone : actor;
     }
     if (over()) break;
-    if (state.searcher_on) searcher.on_idle(scene);
-    const Actor* sleeper = timers_.empty() ? nullptr : &actors[timers_[0]];
+    if (state_.searcher_on) searcher_.on_idle(scene_);
+    const Actor* sleeper = timers_.empty() ? nullptr : &actors_[timers_[0]];
     const bool still_starting = sleeper != nullptr && sleeper->timer != Timer::kTimeout &&
-                                (sleeper->settling || sleeper->quiet > 0) && state.idle_polls < kSettlingPolls;
-    if (state.held > 0 && !still_starting) {
+                                (sleeper->settling || sleeper->quiet > 0) && state_.idle_polls < kSettlingPolls;
+    if (state_.held > 0 && !still_starting) {
       begin_search();
     } else if (!pass_time()) {
       end(Ending::kNothingRuns);
@@ -184,65 +184,65 @@ ActorId World::next() {
 }
 
 void World::take_step(ActorId id) {
-  Actor& actor = actors[id];
+  Actor& actor = actors_[id];
   if (actor.state == ActorState::kBlocked) {  // An early timeout.
-    state.now = std::max(state.now, actor.deadline);
+    state_.now = std::max(state_.now, actor.deadline);
     fire_timers();
-  } else if (scene.actors[id].at_gate) {
+  } else if (scene_.actors[id].at_gate) {
     dequeue(id);
     make_runnable(id);
   }
   if (actor.timer_slot != kNone) stop_timer(id);
 
-  const Op& op = scene.actors[id].op;
-  const bool preempts = id != current() && state.searching && scene.step > state.search_began_at &&
-                        me().state == ActorState::kReady && me().streak > 0 && scene.can_run(current()) &&
-                        scene.actors[current()].op.kind != OpKind::kYield;
-  state.preemptions += preempts;
-  state.last_step_preempted = preempts;
-  if (state.searching) {
-    if (!taken.turns.empty() && taken.turns.back().actor == id) {
-      ++taken.turns.back().steps;
-    } else if (taken.turns.full()) {
+  const Op& op = scene_.actors[id].op;
+  const bool preempts = id != current() && state_.searching && scene_.step > state_.search_began_at &&
+                        me().state == ActorState::kReady && me().streak > 0 && scene_.can_run(current()) &&
+                        scene_.actors[current()].op.kind != OpKind::kYield;
+  state_.preemptions += preempts;
+  state_.last_step_preempted = preempts;
+  if (state_.searching) {
+    if (!taken_.turns.empty() && taken_.turns.back().actor == id) {
+      ++taken_.turns.back().steps;
+    } else if (taken_.turns.full()) {
       end(Ending::kLostControl, Text("a schedule switched actors more than ", kMaxTurns, " times"));
     } else {
-      taken.turns.push_back({id, 1});
+      taken_.turns.push_back({id, 1});
     }
-    if (state.searcher_on) searcher.on_step(scene, id);
+    if (state_.searcher_on) searcher_.on_step(scene_, id);
   }
-  scene.current = id;
+  scene_.current = id;
   count_step(id, op.kind);
-  if (scene.step > settings.max_steps) {
+  if (scene_.step > settings_.max_steps) {
     end(Ending::kLostControl,
-        Text("a schedule took more than ", settings.max_steps, " steps; if the program does end, raise --max-steps"));
+        Text("a schedule took more than ", settings_.max_steps, " steps; if the program does end, raise --max-steps"));
   }
 }
 
 uint32_t World::choose(ChoiceKind kind, uint32_t alternatives) {
   if (alternatives < 2) return 0;
-  if (!state.searching) {
+  if (!state_.searching) {
     // These choices matter even to a lone thread, so they end the start-up.
     const bool matters = kind != ChoiceKind::kWaiter && kind != ChoiceKind::kToolSpeed && kind != ChoiceKind::kKill;
     if (!matters || me().quiet > 0 || me().settling) return 0;
     begin_search();
   }
   trace::Pick pick{current(), me().choices++, 0};
-  const auto& picks = order.script.picks;
+  const auto& picks = order_.script.picks;
   const auto* scripted = std::lower_bound(picks.begin(), picks.end(), pick, [](const auto& a, const auto& b) {
     return a.actor != b.actor ? a.actor < b.actor : a.ordinal < b.ordinal;
   });
   if (scripted != picks.end() && scripted->actor == pick.actor && scripted->ordinal == pick.ordinal) {
     pick.value = std::min(scripted->value, alternatives - 1);
-  } else if (state.searcher_on && (state.script_done || order.script.turns.empty())) {
+  } else if (state_.searcher_on && (state_.script_done || order_.script.turns.empty())) {
     constexpr uint64_t kShutdownPeriod = 32;  // It takes far longer than the rest of a schedule.
-    pick.value =
-        kind == ChoiceKind::kShutdown ? order.index % kShutdownPeriod == 1 : searcher.choose(scene, kind, alternatives);
+    pick.value = kind == ChoiceKind::kShutdown ? order_.index % kShutdownPeriod == 1
+                                               : searcher_.choose(scene_, kind, alternatives);
   }
   if (pick.value == 0) return 0;
-  if (taken.picks.full()) {
+  if (taken_.picks.full()) {
     end(Ending::kLostControl, Text("a schedule made more than ", kMaxPicks, " choices"));
   } else {
-    taken.picks.push_back(pick);
+    taken_.picks.push_back(pick);
   }
   observe(pick.value);
   return pick.value;

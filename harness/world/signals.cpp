@@ -10,29 +10,29 @@ constexpr std::string_view kSignalRemark =
     "Signal handlers ran at scheduling points only, not between any two instructions.";
 
 bool World::send_signal(ProcessId id, ActorId thread, int signal) {
-  Process& process = processes[id];
+  Process& process = processes_[id];
   if (process.state != ProcessState::kRunning) return false;
   if (signal == SIGKILL) return true;
   const SignalSet bit = signal_bit(signal);
   const auto accepts = [&](ActorId actor) {
-    return actors[actor].process == id && actors[actor].state != ActorState::kFinished &&
-           (actors[actor].signals_blocked & bit) == 0;
+    return actors_[actor].process == id && actors_[actor].state != ActorState::kFinished &&
+           (actors_[actor].signals_blocked & bit) == 0;
   };
   ActorId target = thread;
-  for (ActorId actor = process.main; target == kNone && actor < actors.size(); ++actor) {
+  for (ActorId actor = process.main; target == kNone && actor < actors_.size(); ++actor) {
     if (accepts(actor)) target = actor;
   }
 
   if (target == kNone || !accepts(target)) {
-    (target == kNone ? process.signals_pending : actors[target].signals_pending) |= bit;
+    (target == kNone ? process.signals_pending : actors_[target].signals_pending) |= bit;
     wake_all(process.events);  // sigwait
     return false;
   }
   if ((process.signals_handled & bit) == 0) return ((process.signals_ignored | kIgnoredByDefault) & bit) == 0;
-  actors[target].signals_pending |= bit;
-  if (target != current()) journal.remark(kSignalRemark);
+  actors_[target].signals_pending |= bit;
+  if (target != current()) journal_.remark(kSignalRemark);
   note_progress();
-  if (target != current() || actors[target].state == ActorState::kBlocked || scene.actors[target].at_gate) {
+  if (target != current() || actors_[target].state == ActorState::kBlocked || scene_.actors[target].at_gate) {
     interrupt(target);
   }
   return false;
@@ -41,9 +41,9 @@ bool World::send_signal(ProcessId id, ActorId thread, int signal) {
 // Only the runtime can end a process, so one that must end is made to take the signal itself.
 void World::force_signal(ProcessId id, int signal) {
   if (!send_signal(id, kNone, signal)) return;
-  processes[id].signals_pending |= signal_bit(signal);
-  for (ActorId actor = 0; actor < actors.size(); ++actor) {
-    if (actors[actor].process == id) interrupt(actor);
+  processes_[id].signals_pending |= signal_bit(signal);
+  for (ActorId actor = 0; actor < actors_.size(); ++actor) {
+    if (actors_[actor].process == id) interrupt(actor);
   }
 }
 

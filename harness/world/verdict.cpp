@@ -18,30 +18,31 @@ void for_each_edge(std::span<const Note> notes, Visit visit) {
 }  // namespace
 
 void World::end(Ending ending, std::string_view summary) {
-  if (!over()) state.outcome = {.ending = ending, .summary = journal.intern(summary), .actor = current()};
+  if (!over()) state_.outcome = {.ending = ending, .summary = journal_.intern(summary), .actor = current()};
 }
 
 void World::end_with_finding(FindingKind kind, std::string_view summary, uint64_t cause) {
   if (over()) return;
   end(Ending::kFinding, summary);
-  state.outcome.kind = kind;
-  state.outcome.cause = trace::mix(cause, static_cast<uint64_t>(kind));
+  state_.outcome.kind = kind;
+  state_.outcome.cause = trace::mix(cause, static_cast<uint64_t>(kind));
 }
 
 // Takes away actors that wait for nobody in the graph, or for whom nobody in it waits, until only cycles are left.
 void World::mark_cycles() {
   constexpr uint32_t kWaits = 1;
   constexpr uint32_t kIsAwaited = 2;
-  for (Actor& actor : actors) actor.in_cycle = actor.state != ActorState::kFinished && actor.hang != Hang::kBehindFault;
+  for (Actor& actor : actors_)
+    actor.in_cycle = actor.state != ActorState::kFinished && actor.hang != Hang::kBehindFault;
   for (bool shrank = true; shrank;) {
-    for (Actor& actor : actors) actor.edges = 0;
-    for_each_edge(journal.notes(), [&](ActorId waiter, ActorId blocker) {
-      if (blocker >= actors.size() || !actors[waiter].in_cycle || !actors[blocker].in_cycle) return;
-      actors[waiter].edges |= kWaits;
-      actors[blocker].edges |= kIsAwaited;
+    for (Actor& actor : actors_) actor.edges = 0;
+    for_each_edge(journal_.notes(), [&](ActorId waiter, ActorId blocker) {
+      if (blocker >= actors_.size() || !actors_[waiter].in_cycle || !actors_[blocker].in_cycle) return;
+      actors_[waiter].edges |= kWaits;
+      actors_[blocker].edges |= kIsAwaited;
     });
     shrank = false;
-    for (Actor& actor : actors) {
+    for (Actor& actor : actors_) {
       if (!actor.in_cycle || actor.edges == (kWaits | kIsAwaited)) continue;
       actor.in_cycle = false;
       shrank = true;
@@ -51,11 +52,11 @@ void World::mark_cycles() {
 
 void World::judge_hang() {
   mark_cycles();
-  Outcome& outcome = state.outcome;
+  Outcome& outcome = state_.outcome;
   if (outcome.ending != Ending::kNothingRuns && outcome.ending != Ending::kOnlyPolling) return;
 
   const auto any = [&](auto test) {
-    return std::any_of(actors.begin(), actors.end(),
+    return std::any_of(actors_.begin(), actors_.end(),
                        [&](const Actor& actor) { return actor.state != ActorState::kFinished && test(actor); });
   };
   const bool stall = any([](const Actor& a) { return a.hang == Hang::kImplicit; });
@@ -71,9 +72,9 @@ void World::judge_hang() {
 
   // The cause is the set of places that hang, however many actors hang in each. Two bits stand for a place.
   uint64_t places = 0;
-  for (ActorId id = 0; id < actors.size(); ++id) {
-    const Actor& actor = actors[id];
-    const bool bystander = actor.hang == Hang::kIdle || scene.actors[id].op.kind == OpKind::kJoin;
+  for (ActorId id = 0; id < actors_.size(); ++id) {
+    const Actor& actor = actors_[id];
+    const bool bystander = actor.hang == Hang::kIdle || scene_.actors[id].op.kind == OpKind::kJoin;
     const bool counts = stall ? actor.hang == Hang::kImplicit : cycle ? actor.in_cycle : !bystander;
     if (counts && actor.state != ActorState::kFinished && actor.kind == ActorKind::kThread) {
       places |= uint64_t{1} << (actor.place & 63) | uint64_t{1} << (actor.place >> 6 & 63);
@@ -83,9 +84,9 @@ void World::judge_hang() {
 }
 
 void World::conclude() {
-  if (!state.script_done) state.hash_after_script = state.trace_hash;
-  if (state.searcher_on) searcher.end(scene);
-  state.searcher_on = false;
+  if (!state_.script_done) state_.hash_after_script = state_.trace_hash;
+  if (state_.searcher_on) searcher_.end(scene_);
+  state_.searcher_on = false;
 }
 
 }  // namespace rankle::world

@@ -82,18 +82,23 @@ struct Progress {
   Outcome outcome;
 };
 
+using Actors = FixedVector<Actor, trace::kMaxActors>;
+using Processes = FixedVector<Process, trace::kMaxProcesses>;
+using Objects = FixedVector<Object, search::kMaxObjects>;
+
 struct Checkpoint;
 
-// Starts as zeroed memory, with `settings` and `order` filled in.
+// Starts as zeroed memory, with the settings and the order filled in. An actor may change its own record and its
+// process's; all else changes through operations.
 class World {
  public:
   // Makes the ranks' processes and main threads.
   void start(const search::Knowledge& knowledge);
 
   // Actors and processes. Those that add one return kNone, and end the schedule, when a table is full.
-  ActorId current() const { return scene.current; }
-  Actor& me() { return actors[scene.current]; }
-  Process& my_process() { return processes[me().process]; }
+  ActorId current() const { return scene_.current; }
+  Actor& me() { return actors_[scene_.current]; }
+  Process& my_process() { return processes_[me().process]; }
   ActorId add_actor(ProcessId process, ActorKind kind);
   ProcessId add_process(ProcessId parent);  // With its main thread.
   void finish_actor(ActorId actor);
@@ -101,21 +106,53 @@ class World {
   bool is_failure(ProcessId process, int status) const;
   // Finishes its actors and tells its parent. The end of the last rank ends the schedule.
   void finish_process(ProcessId process, int status);
+  void reap(ProcessId process) { processes_[process].state = ProcessState::kReaped; }
+  void set_group(ProcessId process, int32_t group) { processes_[process].group = group; }
+  void note_real_pid(ProcessId process, int32_t pid) { processes_[process].real_pid = pid; }
+  void note_kernel_state(ProcessId process, bool holds) { processes_[process].holds_kernel_state = holds; }
+  // The process is the one that the finding is about.
+  void note_failure(ProcessId process, int status) {
+    processes_[process].status = status;
+    state_.failed_process = process;
+  }
+  void note_killed_by_fault() { my_process().killed_by_fault = state_.killed_any = true; }
+  // The current process has left its launcher behind.
+  void note_launched() {
+    my_process().launched = true;
+    me().quiet = 0;
+    --state_.launchers;
+  }
+  void name_actor(ActorId actor, TextId name) { actors_[actor].name = name; }
+  void set_hang(ActorId actor, Hang hang) { actors_[actor].hang = hang; }
+  // Makes another actor the current one without a step.
+  void lend_turn(ActorId actor) { scene_.current = actor; }
+  // The futex on which the actor's kernel thread sleeps.
+  uint32_t& baton_of(ActorId actor) {
+    return settings_.kernel_threads ? actors_[actor].baton : processes_[actors_[actor].process].baton;
+  }
   ProcessId find_process(int32_t pid) const;
   ActorId find_thread(int32_t tid) const;
 
   // Objects. `scope` is the process whose address `name` is, or kNone.
   ObjectId object(ObjectKind kind, ProcessId scope, uint64_t name) {
-    const Object& last = objects[state.last_object];
+    const Object& last = objects_[state_.last_object];
     if (last.name != name || last.scope != scope || last.kind != kind)
-      state.last_object = look_up_or_add(kind, scope, name);
-    return state.last_object;
+      state_.last_object = look_up_or_add(kind, scope, name);
+    return state_.last_object;
   }
   ObjectId find_object(ObjectKind kind, ProcessId scope, uint64_t name) const;
-  void label(ObjectId object, std::string_view text) { objects[object].label = journal.intern(text); }
+  void label(ObjectId object, std::string_view text) { objects_[object].label = journal_.intern(text); }
+  void set_symbol(ObjectId object, StackId symbol) { objects_[object].symbol = symbol; }
+  // For an object whose holder is not known from `acquire`.
+  void set_owner(ObjectId object, ActorId owner) { objects_[object].owner = owner; }
+  FileHistory& file(ObjectId object) { return objects_[object].file; }
+
+  Nanos now() const { return state_.now; }
+  // The step in progress takes that long. Returns the new time.
+  Nanos spend(Nanos time) { return state_.now += time; }
 
   // Locks. `mode` is kExclusive or kShared. The caller has been picked with a fitting Op::blocked_by.
-  uint8_t held(ObjectId lock) const { return scene.objects[lock].held; }
+  uint8_t held(ObjectId lock) const { return scene_.objects[lock].held; }
   void acquire(ObjectId lock, uint8_t mode, ActorId owner);
   void release(ObjectId lock);
   void force_open(ObjectId lock);
@@ -127,24 +164,24 @@ class World {
   // `object` may be kNone. The actor's next step is a kResume that reads the object.
   void block(ObjectId object, Nanos deadline, Timer timer, uint64_t site);
 
-  // Takes a step, and returns who takes it. kNone: the schedule is over, and `state.outcome` says why.
+  // Takes a step, and returns who takes it. kNone: the schedule is over, and the outcome says why.
   ActorId next();
   // `announce` and `next` in one, for the common case that nobody is switched to at a minor operation. If it returns
   // false, no step was taken.
   bool take_minor_step(const Op& op) {
-    if (!state.searcher_on || !state.script_done || (state.busy_steps + 1) % kStepsPerTick == 0) return false;
-    if (scene.step >= settings.max_steps || taken.turns.empty() || over()) return false;
-    if (!searcher.passes_over(scene, op)) return false;
-    scene.actors[current()].op = op;
-    ++state.busy_steps;
-    ++taken.turns.back().steps;
+    if (!state_.searcher_on || !state_.script_done || (state_.busy_steps + 1) % kStepsPerTick == 0) return false;
+    if (scene_.step >= settings_.max_steps || taken_.turns.empty() || over()) return false;
+    if (!searcher_.passes_over(scene_, op)) return false;
+    scene_.actors[current()].op = op;
+    ++state_.busy_steps;
+    ++taken_.turns.back().steps;
     count_step(current(), op.kind);
     return true;
   }
   // Holds the current actor at its next announcement, if the search has not begun and the actor is not quiet.
   void end_startup();
   // Whether what this process does to files and channels could race with another process or a kill.
-  bool has_company() const { return state.live_processes > 1 || state.kill_pending; }
+  bool has_company() const { return state_.live_processes > 1 || state_.kill_pending; }
   // Whether a yield at this moment should wait for the others. The first few in a row are only scheduling points.
   bool yield_must_wait();
 
@@ -157,32 +194,32 @@ class World {
 
   // Adds an object to what the step in progress touches. Exhaustive search relies on all of them being told.
   void touch(ObjectId object, Access access) {
-    if (state.searcher_on) searcher.on_touch(scene, object, access);
+    if (state_.searcher_on) searcher_.on_touch(scene_, object, access);
   }
   // Adds a result to the trace hash, so that a run that differs is noticed.
-  void observe(uint64_t value) { state.trace_hash = trace::mix(state.trace_hash, value); }
+  void observe(uint64_t value) { state_.trace_hash = trace::mix(state_.trace_hash, value); }
   // A number below `alternatives`; 0 during start-up.
   uint32_t choose(trace::ChoiceKind kind, uint32_t alternatives);
   // Something changed that a polling loop could be waiting for.
   void note_progress() {
-    ++state.epoch;
-    state.idle_polls = 0;
-    state.last_progress = state.idle_since = state.yielding_since = state.now;
+    ++state_.epoch;
+    state_.idle_polls = 0;
+    state_.last_progress = state_.idle_since = state_.yielding_since = state_.now;
   }
 
   // Signals. Returns whether the signal ends the process, which the caller must then do. `thread` may be kNone.
   bool send_signal(ProcessId process, ActorId thread, int signal);
   int take_signal();  // One that the current actor can handle now, or 0.
   bool has_signal() const {
-    const Actor& actor = actors[scene.current];
-    return ((actor.signals_pending | processes[actor.process].signals_pending) & ~actor.signals_blocked) != 0;
+    const Actor& actor = actors_[scene_.current];
+    return ((actor.signals_pending | processes_[actor.process].signals_pending) & ~actor.signals_blocked) != 0;
   }
   void set_alarm(ProcessId process, Nanos at, Nanos interval);
 
   // The first ending stands.
   void end(Ending ending, std::string_view summary = {});
   void end_with_finding(trace::FindingKind kind, std::string_view summary, uint64_t cause);
-  bool over() const { return state.outcome.ending != Ending::kRunning; }
+  bool over() const { return state_.outcome.ending != Ending::kRunning; }
   // Turns kNothingRuns or kOnlyPolling into a verdict, from the kWait and kBlocker notes and each Actor::hang.
   void judge_hang();
   // Called once when the schedule is over.
@@ -191,17 +228,26 @@ class World {
   void save(Checkpoint& checkpoint) const;
   void restore(const Checkpoint& checkpoint);
 
-  Progress state;
-  Settings settings;
-  search::Scene scene;
-  FixedVector<Actor, trace::kMaxActors> actors;
-  FixedVector<Process, trace::kMaxProcesses> processes;
-  FixedVector<Object, search::kMaxObjects> objects;
-  Order order;
-  Script taken;  // The choices of this schedule.
-  search::Searcher searcher;
-  Journal journal;
-  Heap heap;
+  const Progress& state() const { return state_; }
+  const Settings& settings() const { return settings_; }
+  const Order& order() const { return order_; }
+  const Script& taken() const { return taken_; }
+  const search::Scene& scene() const { return scene_; }
+  const Actors& actors() const { return actors_; }
+  const Processes& processes() const { return processes_; }
+  const Objects& objects() const { return objects_; }
+
+  // For whoever runs schedules, between two of them.
+  Settings& set_up() { return settings_; }
+  Order& next_order() { return order_; }
+
+  // Parts that keep rules of their own.
+  search::Searcher& searcher() { return searcher_; }
+  const search::Searcher& searcher() const { return searcher_; }
+  Journal& journal() { return journal_; }
+  const Journal& journal() const { return journal_; }
+  Heap& heap() { return heap_; }
+  const Heap& heap() const { return heap_; }
 
  private:
   friend struct Checkpoint;
@@ -224,8 +270,8 @@ class World {
   void take_step(ActorId actor);
   void count_step(ActorId actor, OpKind kind) {
     observe(uint64_t{actor} << 8 | static_cast<uint8_t>(kind));
-    ++actors[actor].streak;
-    ++scene.step;
+    ++actors_[actor].streak;
+    ++scene_.step;
   }
 
   void start_timer(ActorId actor, Nanos deadline, Timer timer);
@@ -243,6 +289,17 @@ class World {
   void mark_cycles();
   void force_signal(ProcessId process, int signal);
 
+  Progress state_;
+  Settings settings_;
+  search::Scene scene_;
+  Actors actors_;
+  Processes processes_;
+  Objects objects_;
+  Order order_;
+  Script taken_;  // The choices of this schedule.
+  search::Searcher searcher_;
+  Journal journal_;
+  Heap heap_;
   const search::Knowledge* knowledge_;
   Timers timers_;               // A heap by deadline.
   ObjectId buckets_[kBuckets];  // An object's id plus 1.
@@ -253,9 +310,9 @@ struct Checkpoint {
   Progress state;
   Journal::Mark journal;
   search::Scene scene;
-  decltype(World::actors) actors;
-  decltype(World::processes) processes;
-  decltype(World::objects) objects;
+  Actors actors;
+  Processes processes;
+  Objects objects;
   World::Timers timers;
   Heap heap;
 };

@@ -27,7 +27,7 @@ def test_every_function_of_the_installed_libraries_is_known(toolkit, build_folde
 
 
 def test_the_page_of_calls_is_current(toolkit, build_folder):
-    command = [sys.executable, ROOT / "harness/runtime/cuda/api_page.py", build_folder / "lib/rankle/gpu"]
+    command = [sys.executable, ROOT / "harness/runtime/entry/cuda/api_page.py", build_folder / "lib/rankle/gpu"]
     assert subprocess.check_output(command, text=True) == (ROOT / "docs/gpu-api.md").read_text()
 
 

@@ -127,7 +127,7 @@ TEST(Exhaust, GivesUpOnAProgramThatDoesNotRepeat) {
   struct Fickle : Machine {
     using Machine::Machine;
     explorer::Run run(world::Mode mode, const trace::Choices& script, bool hasty) override {
-      auto& plan = world().searcher.exhaustive().plan;
+      auto& plan = world().searcher().exhaustive().plan;
       if (plan.actors.size() > 1) plan.actors.resize(1);
       return Machine::run(mode, script, hasty);
     }

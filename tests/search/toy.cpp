@@ -53,10 +53,10 @@ class Machine::State {
         may_cut_off_ |= exits && program_.ranks == 1;
       }
     }
-    world.settings.seed = seed;
-    world.settings.ranks = program_.ranks;
-    world.settings.max_steps = 10'000'000;
-    world.order.strategy = strategy;
+    world.set_up().seed = seed;
+    world.set_up().ranks = program_.ranks;
+    world.set_up().max_steps = 10'000'000;
+    world.next_order().strategy = strategy;
     world.start(*knowledge);
     world.save(*checkpoint_);
   }
@@ -64,9 +64,9 @@ class Machine::State {
   explorer::Run run(world::Mode mode, const trace::Choices& script) {
     ++runs;
     world.restore(*checkpoint_);
-    world.order.mode = mode;
-    world.order.script.turns.assign(script.turns);
-    auto& picks = world.order.script.picks;
+    world.next_order().mode = mode;
+    world.next_order().script.turns.assign(script.turns);
+    auto& picks = world.next_order().script.picks;
     picks.assign(script.picks);
     std::sort(picks.begin(), picks.end(), [](const auto& a, const auto& b) {
       return std::pair(a.actor, a.ordinal) < std::pair(b.actor, b.ordinal);
@@ -81,24 +81,25 @@ class Machine::State {
     }
     world.judge_hang();
     world.conclude();
-    return {.ending = world.state.outcome.ending,
-            .kind = world.state.outcome.kind,
-            .cause = world.state.outcome.cause,
-            .index = world.order.index,
-            .trace_hash = world.state.trace_hash,
-            .steps = world.scene.step,
-            .first_choice = world.state.search_began_at,
-            .preemptions = world.state.preemptions,
-            .choices = {{world.taken.turns.begin(), world.taken.turns.end()},
-                        {world.taken.picks.begin(), world.taken.picks.end()}}};
+    return {.ending = world.state().outcome.ending,
+            .kind = world.state().outcome.kind,
+            .cause = world.state().outcome.cause,
+            .index = world.order().index,
+            .trace_hash = world.state().trace_hash,
+            .steps = world.scene().step,
+            .first_choice = world.state().search_began_at,
+            .preemptions = world.state().preemptions,
+            .choices = {{world.taken().turns.begin(), world.taken().turns.end()},
+                        {world.taken().picks.begin(), world.taken().picks.end()}}};
   }
 
   uint64_t outcome() const {
-    uint64_t hash = mix(1, static_cast<uint64_t>(world.state.outcome.ending));
+    uint64_t hash = mix(1, static_cast<uint64_t>(world.state().outcome.ending));
     // How far the exit that ends a passing run lets the others get is no part of its outcome.
-    if (may_cut_off_ && world.state.outcome.ending == Ending::kPass) return hash + exits_;
+    if (may_cut_off_ && world.state().outcome.ending == Ending::kPass) return hash + exits_;
     for (const int value : variables_) hash = mix(hash, value);
-    for (ActorId id = 0; id < threads_.size(); ++id) hash += mix(world.scene.actors[id].lineage, threads_[id].history);
+    for (ActorId id = 0; id < threads_.size(); ++id)
+      hash += mix(world.scene().actors[id].lineage, threads_[id].history);
     return hash;
   }
 
@@ -121,11 +122,13 @@ class Machine::State {
     const ActorId previous = world.current();
     const ActorId actor = world.next();
     if (actor == kNone) return false;
-    const bool forced = std::exchange(world.actors[previous].quiet, 0) > 0 && actor == previous;
-    if (keeps_forks && world.state.searching) {
+    world.lend_turn(previous);
+    const bool forced = std::exchange(world.me().quiet, 0) > 0 && actor == previous;
+    world.lend_turn(actor);
+    if (keeps_forks && world.state().searching) {
       forks.push_back({actor, {}});
       for (ActorId other = 0; other < threads_.size() && !forced; ++other) {
-        if (other != actor && world.scene.can_run(other)) forks.back().others.push_back(other);
+        if (other != actor && world.scene().can_run(other)) forks.back().others.push_back(other);
       }
     }
     const bool plain = me().next < 0 || (std::exchange(me().waiting, false) && body()[me().next].what != Do::kAwait);
@@ -138,10 +141,10 @@ class Machine::State {
   template <class Function>
   void note_choices(const Function& function) {
     const uint32_t ordinal = world.me().choices;
-    const uint32_t picks = world.taken.picks.size();
+    const uint32_t picks = world.taken().picks.size();
     function();
     if (!keeps_forks || world.me().choices == ordinal) return;
-    const uint32_t value = world.taken.picks.size() > picks ? world.taken.picks.back().value : 0;
+    const uint32_t value = world.taken().picks.size() > picks ? world.taken().picks.back().value : 0;
     forks.push_back({world.current(), {}, ordinal, value, alternatives_});
   }
 
@@ -191,7 +194,7 @@ class Machine::State {
         return {OpKind::kUnlock, Access::kRead, 0, true, lock(next.a)};
       case Do::kJoin:
         if (next.a >= std::ssize(me().children)) return {.minor = true};
-        return {OpKind::kJoin, Access::kRead, kAny, false, world.actors[me().children[next.a]].life};
+        return {OpKind::kJoin, Access::kRead, kAny, false, world.actors()[me().children[next.a]].life};
       case Do::kSpawn:
         return {.kind = OpKind::kSpawn};
       case Do::kSwitch:
@@ -242,7 +245,7 @@ class Machine::State {
         return;
       case Do::kWakeOne:
         variables_[a] += b;
-        alternatives_ = world.objects[variable(a)].waiters;
+        alternatives_ = world.objects()[variable(a)].waiters;
         world.wake_one(variable(a));
         return;
       case Do::kWakeAll:
@@ -251,14 +254,14 @@ class Machine::State {
         return;
       case Do::kAwait:
         world.touch(variable(a), Access::kRead);
-        if (variables_[a] == b) block(world.state.io, trace::kForever);
+        if (variables_[a] == b) block(world.state().io, trace::kForever);
         return;
       case Do::kPost:
         variables_[a] += b;
-        world.wake_all(world.state.io);
+        world.wake_all(world.state().io);
         return;
       case Do::kSleep:
-        return block(kNone, world.state.now + a * trace::kMillisecond);
+        return block(kNone, world.now() + a * trace::kMillisecond);
       case Do::kSpawn:
         me().children.push_back(world.add_actor(world.me().process, world::ActorKind::kThread));
         threads_.push_back({.body = a});
@@ -270,7 +273,7 @@ class Machine::State {
         see(-me().next);
         [[fallthrough]];
       case Do::kExit:
-        exits_ += mix(world.scene.actors[world.current()].lineage, me().history);
+        exits_ += mix(world.scene().actors[world.current()].lineage, me().history);
         return world.finish_process(world.me().process, 0);
       case Do::kQuiet:
         world.me().quiet = 1;

@@ -78,14 +78,14 @@ Search explore(const Program& program, search::Strategy strategy, uint64_t seed,
   std::vector<search::Searcher*> searchers;
   for (uint32_t worker = 0; worker < workers; ++worker) {
     machines.push_back(std::make_unique<Machine>(program, strategy, seed, knowledge));
-    searchers.push_back(&machines.back()->world().searcher);
+    searchers.push_back(&machines.back()->world().searcher());
   }
   Search result;
   search::Random dispatch(workers);
   for (uint64_t index = 1; index <= schedules;) {
     for (const uint64_t last = std::min(schedules, search::round_end(index - 1)); index <= last; ++index) {
       Machine& machine = *machines[dispatch.below(workers)];
-      machine.world().order.index = index;
+      machine.world().next_order().index = index;
       const explorer::Run run = machine.run(world::Mode::kSearch, {}, false);
       result.trace_hashes.push_back(run.trace_hash);
       ++result.outcomes[machine.outcome()];

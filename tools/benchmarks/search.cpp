@@ -38,7 +38,7 @@ class Subject {
   Subject(const std::string& name, const char* form) : session_({{RANKLE_CORPUS, name, form}}, {}, {}) {
     explorer::Worker scout(session_, {});
     scout.run_once(world::Mode::kGuide, {}, 1);
-    checkpoint_ = scout.world().state.last_clean_step;
+    checkpoint_ = scout.world().state().last_clean_step;
     launch();
   }
 
@@ -50,11 +50,11 @@ class Subject {
       // A worker whose schedules often fail goes back to forking each one.
       if (run.index >= kWorthALaunch && !worker_->is_fast() && !std::exchange(relaunched, true)) launch();
       world::World& world = worker_->world();
-      world.settings.seed = seed;
-      world.order.strategy = strategy;
+      world.set_up().seed = seed;
+      world.next_order().strategy = strategy;
       const uint64_t last = std::min(kLimit, search::round_end(run.index));
       while (run.ending == world::Ending::kPass && run.index < last) run = worker_->search(run.index + 1, last).last;
-      search::Searcher* searcher = &world.searcher;
+      search::Searcher* searcher = &world.searcher();
       search::learn(session_.knowledge(), {&searcher, 1});
     }
     if (run.ending == world::Ending::kPass) return kMissed;

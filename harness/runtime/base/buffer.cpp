@@ -6,6 +6,8 @@
 #include <cerrno>
 #include <cstring>
 
+#include "trace/op.h"
+
 namespace rankle::runtime {
 namespace {
 
@@ -17,14 +19,14 @@ constexpr size_t kMostRead = kCapacity / 2;  // Leaves room for the small things
 Buffer::Buffer() {
   const long address =
       sys(SYS_mmap, nullptr, kCapacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (address < 0) lose_control("there is no memory left for rankle in the program");
+  if (address < 0) run_out("there is no memory left for rankle in the program");
   data_ = reinterpret_cast<char*>(address);
 }
 
 Buffer::~Buffer() { sys(SYS_munmap, data_, kCapacity); }
 
 char* Buffer::grow(size_t bytes) {
-  if (bytes > kCapacity - size_) lose_control("the program used more files than rankle can keep track of");
+  if (bytes > kCapacity - size_) run_out("the program used more files than rankle can keep track of");
   size_ += bytes;
   return data_ + size_ - bytes;
 }

@@ -3,10 +3,12 @@
 
 #include <string_view>
 
-#include "runtime/api.h"
-#include "runtime/syscall.h"
+#include "runtime/base/syscall.h"
 
 namespace rankle::runtime {
+
+// Ends the schedule as inconclusive. The core defines it.
+[[noreturn]] void run_out(std::string_view why);
 
 // Bytes that grow in place, so pointers into them stay good. Fresh ones are zero.
 class Buffer {

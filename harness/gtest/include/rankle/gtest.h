@@ -17,7 +17,7 @@
 namespace rankle {
 namespace gtest_detail {
 
-// A function of the preloaded library (harness/runtime/control.h), or null if rankle did not start this process.
+// A function of the preloaded library (harness/runtime/entry/control.h), or null if rankle did not start this process.
 template <class... Arguments>
 auto* control(const char* name) {
   return reinterpret_cast<void (*)(Arguments...)>(dlsym(RTLD_DEFAULT, name));

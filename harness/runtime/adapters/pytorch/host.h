@@ -1,5 +1,5 @@
 // What the virtual GPUs and the PyTorch adapter say to each other. The adapter is compiled on the user's machine,
-// against the installed PyTorch, so this header stands alone. runtime/cuda/operators.cpp defines the functions.
+// against the installed PyTorch, so this header stands alone. runtime/entry/cuda/operators.cpp defines the functions.
 #pragma once
 
 #include <cstdint>

@@ -1,0 +1,89 @@
+// The memory that the explorer shares with one worker's processes, and how they take turns.
+#pragma once
+
+#include <atomic>
+#include <csignal>
+
+#include "protocol/addresses.h"
+#include "world/world.h"
+
+namespace rankle::protocol {
+
+// Every process of the program inherits these descriptors, and may not close them.
+constexpr int kKnowledgeFd = 1022;
+constexpr int kSharedFd = 1023;
+
+// With one malloc arena and a large cache of stacks, threads seldom map or unmap memory. Restartable sequences belong
+// to a kernel thread.
+constexpr std::string_view kTunables =
+    "glibc.malloc.arena_max=1:glibc.pthread.stack_cache_size=17179869184:glibc.pthread.rseq=0";
+
+// The explorer sends this to the running process whenever it has taken no step for a few milliseconds.
+constexpr int kNudgeSignal = SIGURG;  // Not queued, and debuggers pass it on silently.
+
+// Later values of Settings::stop_at.
+constexpr uint64_t kAwaitingDebugger = UINT64_MAX - 1;
+constexpr uint64_t kDebuggerAttached = UINT64_MAX - 2;
+
+enum class Report : uint32_t {
+  kBusy,
+  kFrozen,     // The program has reached its checkpoint, and each process now forks when asked.
+  kOver,       // The schedule is over, and its processes wait to be killed.
+  kOverStays,  // The same, but its process can put its own memory back, and waits for `again`.
+};
+
+// A process asks with the path of PyTorch's CUDA library. The answer is the adapter's path, or why there is none.
+struct AdapterRequest {
+  std::atomic<uint32_t> pending;
+  bool built;
+  char text[4096];
+};
+
+// Hashes of paths. Those that do not fit are left out.
+class PathSet {
+ public:
+  void insert(uint64_t hash) {
+    if (uint64_t& slot = slot_for(hash); slot == 0 && size_ < std::size(slots_) / 2) slot = hash, ++size_;
+  }
+  bool contains(uint64_t hash) { return slot_for(hash) != 0; }
+
+ private:
+  uint64_t& slot_for(uint64_t hash) {
+    uint64_t index = hash;
+    while (slots_[index %= std::size(slots_)] != 0 && slots_[index] != hash) ++index;
+    return slots_[index];
+  }
+
+  uint64_t size_;
+  uint64_t slots_[1 << 17];
+};
+
+// All atomics here are futexes.
+struct Station {
+  std::atomic<Report> report;
+  std::atomic<uint32_t> forks;    // Raised to make each frozen process fork.
+  std::atomic<uint32_t> again;    // Raised to make a process that stayed run more schedules.
+  std::atomic<uint32_t> arrived;  // Processes that have started, frozen or been forked.
+  uint64_t checkpoint_at;         // The step before which to freeze, or UINT64_MAX.
+  uint64_t output_inode;
+  uint32_t faults_struck;  // In any schedule. A bit for each of Settings::faults.
+  bool files_changed;      // In the scratch folder, or anywhere else.
+  bool private_files_changed;
+  bool try_in_place;
+  // A process that restores itself goes on, while schedules pass, up to this one. It counts all but the last it ran.
+  uint64_t last_index;
+  uint64_t passed_steps;
+  uint64_t in_place_since;                        // The first schedule that it ran.
+  trace::FixedVector<uint64_t, 4096> racy_sites;  // Plain accesses that ThreadSanitizer has seen race in any schedule.
+  AdapterRequest adapter;
+  uint64_t private_device;  // Of Settings::private_folder.
+  PathSet lookups;          // What the program has asked about, in any schedule.
+};
+
+struct Shared {
+  world::World world;
+  Station station;
+  world::Checkpoint checkpoint;
+};
+
+}  // namespace rankle::protocol

@@ -1,0 +1,147 @@
+#include "runtime/adapters/python/interpreter.h"
+
+#include <dlfcn.h>
+#include <elf.h>
+
+#include "runtime/adapters/python/layouts.h"
+#include "runtime/base/words.h"
+
+extern "C" __attribute__((weak, visibility("default"))) const char* Py_GetVersion();
+
+namespace rankle::runtime::python {
+
+Interpreter interpreter;
+
+namespace {
+
+template <class Function>
+bool find(Function*& function, const char* name) {
+  function = reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
+  return function != nullptr;
+}
+
+void find_extent() {
+  Dl_info module{};
+  if (dladdr(dlsym(RTLD_DEFAULT, "Py_GetVersion"), &module) == 0) return;
+  const auto& header = field<Elf64_Ehdr>(module.dli_fbase, 0);
+  interpreter.begin = reinterpret_cast<uintptr_t>(module.dli_fbase);
+  const uintptr_t bias = header.e_type == ET_DYN ? interpreter.begin : 0;
+  for (const Elf64_Phdr& segment : std::span(&field<Elf64_Phdr>(&header, header.e_phoff), header.e_phnum)) {
+    if (segment.p_type == PT_LOAD) interpreter.end = bias + segment.p_vaddr + segment.p_memsz;
+  }
+}
+
+const Layout* layout_of(std::string_view version) {
+  // Free-threaded and reference-tracing builds have other object headers.
+  if (contains(version, "free-threading") || dlsym(RTLD_DEFAULT, "PyModule_Create2TraceRefs") != nullptr)
+    return nullptr;
+  for (const Layout& layout : kLayouts) {
+    if (version.starts_with(Text<8>("3.", layout.minor, ".").view())) return &layout;
+  }
+  return nullptr;
+}
+
+bool is_shim(const void* frame) {
+  return interpreter.layout->minor >= 12 &&
+         field<uint8_t>(frame, interpreter.layout->frame_owner) >= kOwnedByNativeCode;
+}
+
+void append_utf8(uint32_t letter, Text<1024>& out) {
+  const int more = letter < 0x80 ? 0 : letter < 0x800 ? 1 : letter < 0x10000 ? 2 : 3;
+  constexpr uint8_t kLead[] = {0, 0xc0, 0xe0, 0xf0};
+  char bytes[4] = {static_cast<char>(kLead[more] | letter >> (6 * more))};
+  for (int i = 1; i <= more; ++i) bytes[i] = static_cast<char>(0x80 | (letter >> (6 * (more - i)) & 0x3f));
+  out << std::string_view(bytes, more + 1);
+}
+
+}  // namespace
+
+bool find_interpreter() {
+  // A failed dlsym() would allocate its message, in every program that is not Python.
+  if (Py_GetVersion == nullptr) return false;
+  Interpreter& found = interpreter;
+  const bool complete =
+      find(found.add_audit_hook, "PySys_AddAuditHook") && find(found.this_thread, "PyGILState_GetThisThreadState") &&
+      find(found.save_thread, "PyEval_SaveThread") && find(found.restore_thread, "PyEval_RestoreThread") &&
+      (find(found.is_finalizing, "Py_IsFinalizing") || find(found.is_finalizing, "_Py_IsFinalizing")) &&
+      find(found.line_at, "PyCode_Addr2Line") && find(found.tuple_item, "PyTuple_GetItem") &&
+      find(found.attribute, "PyObject_GetAttrString") && find(found.utf8, "PyUnicode_AsUTF8") &&
+      find(found.to_long, "PyLong_AsLong") && find(found.import_module, "PyImport_ImportModule") &&
+      find(found.new_function, "PyCFunction_NewEx") && find(found.call, "PyObject_CallFunctionObjArgs") &&
+      find(found.modules, "PyImport_GetModuleDict") && find(found.size, "PyObject_Size") &&
+      find(found.from_long, "PyLong_FromLong") && find(found.release, "Py_DecRef") &&
+      find(found.clear_error, "PyErr_Clear");
+  found.version = Py_GetVersion();
+  found.layout = complete ? layout_of(found.version) : nullptr;
+  find_extent();
+  return true;
+}
+
+void append_text(const Object* text, Text<1024>& out) {
+  const uint8_t state = field<uint8_t>(text, kTextState);
+  const int width = state >> 2 & 7;
+  const bool compact = (state >> 5 & 1) != 0;
+  const bool ascii = (state >> 6 & 1) != 0;
+  const Layout& layout = *interpreter.layout;
+  const void* letters = !compact ? field<void*>(text, layout.compact_text)
+                                 : &field<char>(text, ascii ? layout.ascii_text : layout.compact_text);
+  for (size_t i = 0; letters != nullptr && i < field<size_t>(text, kTextLength); ++i) {
+    append_utf8(width == 1   ? field<uint8_t>(letters, i)
+                : width == 2 ? field<uint16_t>(letters, 2 * i)
+                             : field<uint32_t>(letters, 4 * i),
+                out);
+  }
+}
+
+Frame::Frame(const void* raw, const void* cframe) : raw_(raw), cframe_(cframe) {
+  while (raw_ != nullptr && is_shim(raw_)) raw_ = previous();
+}
+
+Frame Frame::innermost(const ThreadState* thread) {
+  if (thread == nullptr) return {nullptr, nullptr};
+  const Layout& layout = *interpreter.layout;
+  const void* cframe = layout.thread_cframe != 0 ? field<void*>(thread, layout.thread_cframe) : nullptr;
+  return {
+      layout.thread_frame != 0 ? field<void*>(thread, layout.thread_frame) : field<void*>(cframe, layout.cframe_frame),
+      cframe};
+}
+
+Frame Frame::caller() const {
+  const Layout& layout = *interpreter.layout;
+  // In 3.10 each frame has a loop of its own. In 3.11 the byte before the owner marks a loop's first frame.
+  const bool leaves_loop = layout.minor == 10 || (layout.minor == 11 && field<bool>(raw_, layout.frame_owner - 1));
+  return {previous(), leaves_loop && cframe_ != nullptr ? field<void*>(cframe_, layout.cframe_previous) : cframe_};
+}
+
+uintptr_t Frame::loop() const {
+  if (interpreter.layout->minor < 12) return reinterpret_cast<uintptr_t>(cframe_);
+  const void* frame = raw_;
+  while (frame != nullptr && !is_shim(frame)) frame = field<void*>(frame, interpreter.layout->frame_previous);
+  return reinterpret_cast<uintptr_t>(frame);
+}
+
+Object* Frame::reference(size_t offset) const {
+  constexpr uintptr_t kTags = 7;  // From 3.14, a reference says in its low bits how it is counted.
+  return reinterpret_cast<Object*>(field<uintptr_t>(raw_, offset) & ~kTags);
+}
+
+int Frame::offset() const {
+  const Layout& layout = *interpreter.layout;
+  if (layout.code_bytes == 0) return 2 * field<int>(raw_, layout.frame_position);
+  return static_cast<int>(field<char*>(raw_, layout.frame_position) - &field<char>(code(), layout.code_bytes));
+}
+
+// CPython reads a function's table of lines from its start, and a detailed run asks for each frame at each step.
+int Frame::line() const {
+  static struct {
+    uint64_t place;
+    int line;
+  } known[4096];
+  uint64_t place = trace::mix(first_line(), offset());
+  for (const Object* part : {code(), file(), function()}) place = trace::mix(place, reinterpret_cast<uintptr_t>(part));
+  auto& entry = known[place % std::size(known)];
+  if (entry.place != place) entry = {place, interpreter.line_at(code(), offset())};
+  return entry.line > 0 ? entry.line : first_line();
+}
+
+}  // namespace rankle::runtime::python

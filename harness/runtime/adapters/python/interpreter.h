@@ -1,0 +1,104 @@
+// The CPython in this process: its functions, and where its structures keep what rankle reads.
+//
+// Frames are read straight from memory. The C API would allocate, so a run that captures stacks would have other
+// addresses, and with them other hashes and orders, than the run that it repeats.
+#pragma once
+
+#include "runtime/core/api.h"
+
+namespace rankle::runtime::python {
+
+struct Object;
+struct ThreadState;
+using AuditHook = int (*)(const char* event, Object* arguments, void* data);
+
+// Offsets, from the headers of one minor version. CPython keeps them for all of its patch releases, and
+// tests/python/layout.c compares them with the headers of the installed ones. 0: this version has no such field.
+struct Layout {
+  uint16_t minor;
+  uint16_t thread_frame;     // The innermost frame, if the thread state holds it.
+  uint16_t thread_cframe;    // The C frame of the innermost evaluation loop.
+  uint16_t cframe_frame;     // Its innermost frame.
+  uint16_t cframe_previous;  // The C frame of the loop outside it.
+  uint16_t eval_breaker;     // In the interpreter's state, where the request to drop the GIL follows it.
+  uint16_t frame_code;
+  uint16_t frame_previous;
+  uint16_t frame_position;
+  uint16_t frame_owner;
+  uint16_t frame_locals;
+  uint16_t code_file;  // Its name follows it.
+  uint16_t code_first_line;
+  uint16_t code_bytes;
+  uint16_t ascii_text;
+  uint16_t compact_text;
+};
+
+struct Interpreter {
+  // Null: a version that rankle does not know.
+  const Layout* layout;
+  const char* version;
+  uintptr_t begin;  // Of the executable or library that holds it.
+  uintptr_t end;
+
+  int (*add_audit_hook)(AuditHook, void*);
+  ThreadState* (*this_thread)();
+  ThreadState* (*save_thread)();
+  void (*restore_thread)(ThreadState*);
+  int (*is_finalizing)();
+  int (*line_at)(const Object* code, int offset);
+  Object* (*tuple_item)(Object*, long);
+  Object* (*attribute)(Object*, const char*);
+  const char* (*utf8)(Object*);
+  long (*to_long)(Object*);
+  Object* (*import_module)(const char*);
+  Object* (*new_function)(const void* definition, Object* self, Object* module);
+  Object* (*call)(Object* function, ...);  // The arguments end with a null.
+  Object* (*modules)();
+  long (*size)(Object*);
+  Object* (*from_long)(long);
+  void (*release)(Object*);
+  void (*clear_error)();
+
+  bool holds(uintptr_t address) const { return address >= begin && address < end; }
+};
+
+extern Interpreter interpreter;
+
+// Fills `interpreter`. False if the process has none.
+bool find_interpreter();
+
+template <class T>
+T& field(const void* base, size_t offset) {
+  return *reinterpret_cast<T*>(reinterpret_cast<uintptr_t>(base) + offset);
+}
+
+// Appends a str as UTF-8.
+void append_text(const Object* text, Text<1024>& out);
+
+class Frame {
+ public:
+  // None for a thread that runs no Python code. `thread` may be null.
+  static Frame innermost(const ThreadState* thread);
+
+  explicit operator bool() const { return raw_ != nullptr; }
+  Frame caller() const;
+  const Object* file() const { return field<Object*>(code(), interpreter.layout->code_file); }
+  const Object* function() const { return field<Object*>(code(), interpreter.layout->code_file + sizeof(void*)); }
+  int first_line() const { return field<int>(code(), interpreter.layout->code_first_line); }
+  int offset() const;  // In the bytecode.
+  int line() const;
+  Object* first_argument() const { return reference(interpreter.layout->frame_locals); }
+  // An address in the native frame of the evaluation loop that runs it.
+  uintptr_t loop() const;
+
+ private:
+  Frame(const void* raw, const void* cframe);
+  Object* reference(size_t offset) const;
+  const Object* code() const { return reference(interpreter.layout->frame_code); }
+  const void* previous() const { return field<void*>(raw_, interpreter.layout->frame_previous); }
+
+  const void* raw_;
+  const void* cframe_;
+};
+
+}  // namespace rankle::runtime::python

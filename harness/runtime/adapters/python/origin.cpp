@@ -1,0 +1,118 @@
+#include "runtime/adapters/python/origin.h"
+
+#include "runtime/adapters/python/layouts.h"
+#include "runtime/base/words.h"
+
+namespace rankle::runtime::python {
+namespace {
+
+enum class Origin : uint8_t {
+  kUser,
+  kNamed,    // A library that the user named.
+  kLibrary,  // The standard library or an installed package.
+  kImportSystem,
+  kGenerated,  // Made at run time, as a dataclass's methods are. It counts as its caller's.
+};
+
+struct Source {
+  const Object* file;
+  uint64_t fingerprint;  // The address may be used again for another name.
+  uint64_t hash;
+  Origin origin;
+};
+
+Source known_sources[512];
+bool program_has_no_file;
+
+// Whether `module`, such as "a/b/c.py", is the package `name`, such as "a.b", or lies in it.
+bool lies_in(std::string_view module, std::string_view name) {
+  if (name.empty() || module.size() <= name.size()) return false;
+  const auto same = [](char in_name, char in_path) { return in_name == in_path || (in_name == '.' && in_path == '/'); };
+  return std::equal(name.begin(), name.end(), module.begin(), same) &&
+         (module[name.size()] == '/' || module[name.size()] == '.' || module[name.size()] == '>');
+}
+
+Origin library_origin(std::string_view module) {
+  for (std::string_view names = the_world().settings().python_packages; !names.empty();) {
+    if (lies_in(module, take_item(names, ','))) return Origin::kNamed;
+  }
+  return Origin::kLibrary;
+}
+
+Origin origin_of(std::string_view file) {
+  if (file.starts_with("<frozen importlib") || file.starts_with("<frozen zipimport")) return Origin::kImportSystem;
+  const uint16_t minor = interpreter.layout->minor;
+  const Text<32> library("/lib/python3.", minor, "/");
+  const Text<32> library64("/lib64/python3.", minor, "/");
+  const std::string_view roots[] = {"<frozen ", "/site-packages/", "/dist-packages/", library, library64};
+  for (const std::string_view root : roots) {
+    if (const std::string_view module = after(file, root); !module.empty()) return library_origin(module);
+  }
+  if (program_has_no_file && (file == "<string>" || file == "<stdin>")) return Origin::kUser;
+  return file.starts_with("<") || !(contains(file, "/") || contains(file, ".")) ? Origin::kGenerated : Origin::kUser;
+}
+
+const Source& source_of(Frame frame) {
+  const Object* file = frame.file();
+  // Every letter takes a byte or more, and they are at least this far into the object.
+  const size_t length = field<size_t>(file, kTextLength);
+  const bool compact = (field<uint8_t>(file, kTextState) >> 5 & 1) != 0;
+  uint64_t fingerprint = length;
+  for (size_t back = 0; compact && back + 8 <= std::min<size_t>(length, 32); back += 8) {
+    uint64_t letters = 0;
+    __builtin_memcpy(&letters, &field<char>(file, interpreter.layout->ascii_text + length - back - 8), sizeof letters);
+    fingerprint = trace::mix(fingerprint, letters);
+  }
+  Source& source = known_sources[trace::mix(0, reinterpret_cast<uintptr_t>(file)) % std::size(known_sources)];
+  if (source.file != file || source.fingerprint != fingerprint) {
+    Text<1024> name("");
+    append_text(file, name);
+    source = {file, fingerprint, trace::hash_text(name), origin_of(name)};
+  }
+  return source;
+}
+
+// Moves `frame` out of generated code.
+Origin settle(Frame& frame) {
+  for (; frame; frame = frame.caller()) {
+    if (const Origin origin = source_of(frame).origin; origin != Origin::kGenerated) return origin;
+  }
+  return Origin::kLibrary;
+}
+
+}  // namespace
+
+void note_program_without_file() {
+  program_has_no_file = true;
+  std::fill(std::begin(known_sources), std::end(known_sources), Source{});
+}
+
+bool is_importing(Frame frame) {
+  for (; frame; frame = frame.caller()) {
+    const Origin origin = source_of(frame).origin;
+    if (origin == Origin::kUser) return false;
+    if (origin == Origin::kImportSystem) return true;
+  }
+  return false;
+}
+
+Switch switch_at(Frame frame) {
+  const bool entering = frame && frame.offset() <= 0;
+  const Origin origin = settle(frame);
+  if (origin == Origin::kUser) return Switch::kMajor;
+  if (origin == Origin::kNamed) return is_importing(frame) ? Switch::kNever : Switch::kMajor;
+  if (origin == Origin::kImportSystem || !frame) return Switch::kNever;
+  // CPython hands over the GIL on entering a Python function, not on returning from it. So the switches that fall
+  // between two of the user's calls into a library are inside the functions called.
+  Frame caller = frame.caller();
+  const Origin outer = settle(caller);
+  if (outer != Origin::kUser && (outer != Origin::kNamed || is_importing(caller))) return Switch::kNever;
+  return entering ? Switch::kMajor : Switch::kMinor;
+}
+
+uint64_t site_of(Frame frame) {
+  if (!frame) return 0;
+  return trace::mix(trace::mix(source_of(frame).hash, frame.first_line()), frame.offset());
+}
+
+}  // namespace rankle::runtime::python

@@ -1,0 +1,55 @@
+#include "runtime/adapters/python/shutdown.h"
+
+#include <cstdio>
+
+#include "runtime/adapters/python/objects.h"
+#include "runtime/entry/syscalls/lifetime.h"
+
+namespace rankle::runtime::python {
+namespace {
+
+constexpr long kManyModules = 600;
+constexpr int kTakesNoArguments = 4;  // METH_NOARGS
+
+// CPython removes __main__.__file__ when the script has returned or its exception has been printed. SystemExit, whose
+// status cannot be seen from here, never gets that far (Python/pythonrun.c).
+bool script_has_ended() {
+  Object* main = interpreter.import_module("__main__");
+  interpreter.clear_error();
+  const bool ended = main != nullptr && Attribute(main, "__file__").get() == nullptr;
+  interpreter.release(main);
+  return ended;
+}
+
+Object* after_other_exit_functions(Object* /*self*/, Object* /*arguments*/) {
+  world::World& world = the_world();
+  const bool is_rank = controlled() && world.me().process < world.settings().ranks;
+  if (is_rank && interpreter.size(interpreter.modules()) > kManyModules && script_has_ended() &&
+      (has_raised() || (world.state().searching && world.choose(trace::ChoiceKind::kShutdown, 2) == 0))) {
+    std::fflush(nullptr);
+    exit_with_status(has_raised() ? 1 : 0, 0);
+  }
+  return interpreter.from_long(0);
+}
+
+// A PyMethodDef.
+constexpr struct {
+  const char* name = "rankle_shutdown";
+  Object* (*function)(Object*, Object*) = after_other_exit_functions;
+  int flags = kTakesNoArguments;
+  const char* doc = nullptr;
+} kExitFunction;
+
+}  // namespace
+
+void watch_for_shutdown() {
+  Object* atexit = interpreter.import_module("atexit");
+  Object* function = interpreter.new_function(&kExitFunction, nullptr, nullptr);
+  const Attribute add(atexit, "register");
+  if (add.get() != nullptr) interpreter.release(interpreter.call(add.get(), function, nullptr));
+  interpreter.release(function);
+  interpreter.release(atexit);
+  interpreter.clear_error();
+}
+
+}  // namespace rankle::runtime::python

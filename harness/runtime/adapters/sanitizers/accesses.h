@@ -1,0 +1,19 @@
+// The scheduling points that a ThreadSanitizer build adds: atomics, and plain accesses that have raced.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "runtime/arch/detour.h"
+
+namespace rankle::runtime::sanitizers {
+
+// What must run before the sanitizer's function of this name, if anything.
+std::optional<Detour> detour_for(std::string_view function);
+
+// Names the call that returns to `address` in a way that holds in another run, and in another folder.
+uint64_t site_name(uintptr_t address);
+
+void load_racy_sites();
+
+}  // namespace rankle::runtime::sanitizers

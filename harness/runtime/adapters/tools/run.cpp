@@ -1,0 +1,101 @@
+// A build tool as the schedule sees it: a step, a long wait, and then all of its effects at once.
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "runtime/adapters/tools/cache.h"
+#include "runtime/core/hooks.h"
+#include "runtime/entry/syscalls/descriptors.h"
+#include "runtime/entry/syscalls/files.h"
+
+namespace rankle::runtime::tools {
+namespace {
+
+constexpr Nanos kBuildTime = 2 * trace::kSecond;
+
+// The tool cannot wait for the program, so all of its input is gathered first.
+void gather_input(Buffer& input) {
+  if (descriptor(STDIN_FILENO).kind != DescriptorKind::kChannel) {
+    input.read_from(STDIN_FILENO);
+    return;
+  }
+  ucontext_t no_registers{};
+  char chunk[4096];
+  for (;;) {
+    Syscall read{SYS_read, {STDIN_FILENO, to_register(chunk), sizeof chunk}, &no_registers};
+    const long size = receive_from_channel(read);
+    if (size <= 0) return;
+    input.append({chunk, static_cast<size_t>(size)});
+  }
+}
+
+bool has_one_stream() {
+  struct stat output {};
+  struct stat errors {};
+  return sys(SYS_fstat, STDOUT_FILENO, &output) == 0 && sys(SYS_fstat, STDERR_FILENO, &errors) == 0 &&
+         output.st_dev == errors.st_dev && output.st_ino == errors.st_ino;
+}
+
+void take_time(const Command& command) {
+  world::World& world = the_world();
+  if (command.is_query() || world.choose(trace::ChoiceKind::kToolSpeed, 2) == 1) return;
+  const Nanos end = world.now() + kBuildTime;
+  const auto describe = [&](WaitReport& report) { report.what << command.name() << " to finish"; };
+  while (world.now() < end) {
+    wait({.call = "build", .deadline = end, .timer = world::Timer::kWork, .describe = describe});
+  }
+}
+
+void describe_step(const Command& command) {
+  if (!the_world().settings().detailed) return;
+  Text<160> words(command.name());
+  for (int i = 1; command.argv[0] != nullptr && command.argv[i] != nullptr; ++i) words << " " << command.argv[i];
+  detail(words);
+}
+
+// The tool's temporary files, whose names do not repeat, are neither there before it nor after it.
+void touch_files(const Record& record) {
+  for (const Record::Entry& entry : record.entries()) {
+    if (entry.changed) {
+      note_file_changed(record.path(entry));
+    } else if (!entry.written) {
+      note_file_read(record.path(entry));
+    }
+  }
+}
+
+void pass_on(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const long count = write_as_program(fd, bytes);
+    if (count <= 0) return;
+    bytes.remove_prefix(count);
+  }
+}
+
+}  // namespace
+
+int run_build_tool(const char* path, char* const* argv, char* const* envp) {
+  const Command command{path, argv, envp};
+  Buffer input;
+  if (command.reads_input()) gather_input(input);
+  step({.kind = OpKind::kTool, .site = trace::hash_text(command.name())}, "build");
+  describe_step(command);
+  take_time(command);
+
+  Record record;
+  const uint64_t all = ~uint64_t{0};
+  uint64_t mask = 0;
+  sys(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask);
+  run_or_replay({command, input.view(), has_one_stream()}, record);
+  sys(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
+
+  touch_files(record);
+  the_world().note_progress();
+  pass_on(STDOUT_FILENO, record.output());
+  pass_on(STDERR_FILENO, record.errors());
+  return record.status();
+}
+
+}  // namespace rankle::runtime::tools

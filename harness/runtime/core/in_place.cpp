@@ -1,0 +1,190 @@
+#include "runtime/core/in_place.h"
+
+#include <link.h>
+#include <sys/mman.h>
+
+#include <bit>
+
+#include "runtime/core/carrier.h"
+#include "runtime/core/pages.h"
+
+extern "C" {
+[[gnu::visibility("hidden")]] extern char __start_rankle_real[];
+[[gnu::visibility("hidden")]] extern char __stop_rankle_real[];
+}
+
+namespace rankle::runtime {
+namespace {
+
+// Beside the world, so that the program's own mappings land where they would after a plain fork.
+constexpr uintptr_t kStateAddress = 0x7ef0'0000'0000;
+
+constexpr uint64_t kSchedulesToWarmUp = 32;
+
+struct MappingCall {
+  long number;
+  long arg[4];
+  long result;
+};
+
+// In shared memory, which is never put back.
+struct State {
+  void* program;  // Stack pointers.
+  void* restorer;
+  uintptr_t tls;
+  uintptr_t first_break;
+  uint64_t schedules;
+  uint32_t calls_done;  // In this schedule.
+  trace::FixedVector<MappingCall, 4096> calls;
+  alignas(16) char stack[1 << 16];
+  DirtyPages pages;
+};
+
+State& state() { return *reinterpret_cast<State*>(kStateAddress); }
+
+uintptr_t round_up(uintptr_t address) { return (address + kPageSize - 1) & ~(kPageSize - 1); }
+
+uintptr_t break_after(std::span<const MappingCall> calls) {
+  uintptr_t end = state().first_break;
+  for (const MappingCall& call : calls) {
+    if (call.number == SYS_brk) end = call.result;
+  }
+  return end;
+}
+
+// Takes away what earlier schedules mapped and this one has not asked for yet.
+void give_up() {
+  before_real_syscall = nullptr;
+  const std::span<const MappingCall> calls = state().calls;
+  for (const MappingCall& call : calls.subspan(state().calls_done)) {
+    if (call.number == SYS_mmap) sys(SYS_munmap, call.result, call.arg[1]);
+  }
+  sys(SYS_brk, break_after(calls.first(state().calls_done)));
+  // A change of rights that was never asked for may lie within a mapping that stays. That only allows more.
+}
+
+void on_real_syscall(long number) {
+  switch (number) {
+    case SYS_access:
+    case SYS_fstat:
+    case SYS_getcwd:
+    case SYS_getegid:
+    case SYS_geteuid:
+    case SYS_getgid:
+    case SYS_getuid:
+    case SYS_lstat:
+    case SYS_newfstatat:
+    case SYS_readlink:
+    case SYS_stat:
+    case SYS_uname:
+      return;
+    default:
+      give_up();
+  }
+}
+
+bool can_repeat(const Syscall& call) {
+  if (call.number == SYS_mmap) {
+    return call.arg[0] == 0 && (call.integer(3) & ~(MAP_STACK | MAP_NORESERVE)) == (MAP_PRIVATE | MAP_ANONYMOUS);
+  }
+  if (call.number == SYS_brk) return static_cast<uintptr_t>(call.arg[0]) > break_after(state().calls);
+  const auto covers = [&](const MappingCall& made) {
+    return made.number == SYS_mmap && call.arg[0] >= made.result &&
+           call.arg[0] + call.arg[1] <= made.result + made.arg[1];
+  };
+  return call.number == SYS_mprotect && call.arg[2] == (PROT_READ | PROT_WRITE) &&
+         std::any_of(state().calls.begin(), state().calls.end(), covers);
+}
+
+// Looking up a symbol gives the same answer each time, and costs more than a schedule's steps.
+void keep_resolved_symbols() {
+  state().pages.keep(__start_rankle_real, __stop_rankle_real - __start_rankle_real);
+  for (const link_map* module = _r_debug.r_map; module != nullptr; module = module->l_next) {
+    const uintptr_t* table = nullptr;
+    size_t entries = 0;
+    for (const Elf64_Dyn* entry = module->l_ld; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
+      if (entry->d_tag == DT_PLTGOT) table = reinterpret_cast<const uintptr_t*>(entry->d_un.d_ptr);
+      if (entry->d_tag == DT_PLTRELSZ) entries = entry->d_un.d_val / sizeof(Elf64_Rela);
+    }
+    constexpr size_t kReservedEntries = 3;
+    if (table != nullptr) state().pages.keep(table + kReservedEntries, entries * sizeof *table);
+  }
+}
+
+void await_next_order() {
+  auto& world = the_world();
+  auto& station = shared().station;
+  if (world.state().outcome.ending == world::Ending::kPass && world.order().index < station.last_index) {
+    station.passed_steps += world.scene().step;
+    ++world.next_order().index;
+    return;
+  }
+  const uint32_t seen = station.again;
+  tell_explorer(protocol::Report::kOverStays);
+  while (station.again == seen) futex_wait(&station.again, seen);
+}
+
+[[noreturn]] void restore_forever() {
+  State& self = state();
+  auto& world = the_world();
+  const ProcessId process = local.process;
+  const int32_t pid = world.processes()[process].real_pid;
+  if (!self.pages.start()) before_real_syscall = nullptr;
+  for (void* abandoned = nullptr;;) {
+    set_thread_pointer(self.tls);
+    rankle_switch_stack(&self.restorer, self.program);
+    if (!self.pages.find_new()) rankle_switch_stack(&abandoned, threads[local.on_processor].stack_pointer);
+    if (std::has_single_bit(++self.schedules)) keep_resolved_symbols();
+    // The first schedules went deep into their stacks, to look up symbols and to take traps.
+    if (self.schedules == kSchedulesToWarmUp) self.pages.drop_fresh();
+    await_next_order();
+    self.pages.restore();
+    self.calls_done = 0;
+    world.restore(shared().checkpoint);
+    world.note_real_pid(process, pid);
+  }
+}
+
+}  // namespace
+
+void begin_in_place() {
+  constexpr int kFlags = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
+  if (sys(SYS_mmap, kStateAddress, sizeof(State), PROT_READ | PROT_WRITE, kFlags, -1, 0) < 0) return;
+  State& self = state();
+  self.tls = thread_pointer();
+  self.first_break = sys(SYS_brk, 0);
+  shared().station.in_place_since = the_world().order().index;
+  before_real_syscall = on_real_syscall;
+  rankle_switch_stack(&self.program, stack_to_start(std::end(self.stack) - sizeof(void*), restore_forever, nullptr));
+}
+
+bool runs_in_place() { return before_real_syscall != nullptr; }
+
+void end_in_place() {
+  if (runs_in_place()) rankle_switch_stack(&threads[local.on_processor].stack_pointer, state().restorer);
+}
+
+long change_mappings(const Syscall& call) {
+  if (!runs_in_place()) return call.run();
+  State& self = state();
+  const int arguments = call.number == SYS_mmap ? 4 : call.number == SYS_mprotect ? 3 : 1;
+  if (self.calls_done < self.calls.size()) {
+    const MappingCall& made = self.calls[self.calls_done];
+    if (made.number != call.number || !std::equal(call.arg, call.arg + arguments, made.arg)) return call.run();
+    ++self.calls_done;
+    return made.result;
+  }
+  if (self.calls.full() || !can_repeat(call)) return call.run();
+
+  const uintptr_t old_break = break_after(self.calls);
+  const long result = traceless_sys(call.number, call.arg[0], call.arg[1], call.arg[2], call.arg[3], call.arg[4], 0);
+  self.calls.push_back({call.number, {call.arg[0], call.arg[1], call.arg[2], call.arg[3]}, result});
+  ++self.calls_done;
+  bool tracked = result >= 0;
+  if (tracked && call.number == SYS_mmap) tracked = self.pages.add_fresh_range(result, round_up(result + call.arg[1]));
+  if (tracked && call.number == SYS_brk) tracked = self.pages.add_fresh_range(round_up(old_break), round_up(result));
+  if (!tracked) give_up();
+  return result;
+}
+
+}  // namespace rankle::runtime

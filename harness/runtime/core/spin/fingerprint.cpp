@@ -1,0 +1,154 @@
+#include "runtime/core/spin/fingerprint.h"
+
+#include <fcntl.h>
+#include <unwind.h>
+
+#include <charconv>
+#include <cstring>
+
+#include "runtime/base/syscall.h"
+#include "runtime/core/hooks.h"
+#include "runtime/core/steps.h"
+#include "runtime/core/trap.h"
+
+namespace rankle::runtime::spin {
+namespace {
+
+constexpr uintptr_t kPage = 4096;
+constexpr uintptr_t kRuntimeFrames = 1 << 16;      // What the runtime may have left below the program's stack.
+constexpr uintptr_t kShadow = uintptr_t{1} << 36;  // No mapping of the program itself is as large.
+
+// Bits of /proc/PID/pagemap; see the kernel's admin-guide/mm/pagemap.rst.
+constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;
+constexpr uint64_t kFileOrShared = uint64_t{1} << 61;
+
+// Only one actor runs at a time, and a thread's stack may be too small for these.
+char lines[8192];
+uint64_t page_entries[2048];
+
+struct Mapping {
+  uintptr_t begin = 0;
+  uintptr_t end = 0;
+  bool shared = false;
+};
+
+class Hasher {
+ public:
+  explicit Hasher(uintptr_t stack) : stack_(stack & -8), pagemap_(sys(SYS_open, "/proc/self/pagemap", O_CLOEXEC)) {}
+  ~Hasher() { sys(SYS_close, pagemap_); }
+  Hasher(const Hasher&) = delete;
+  Hasher& operator=(const Hasher&) = delete;
+
+  uint64_t hash() const { return hash_; }
+
+  // A line of /proc/self/maps: "begin-end rwxp offset device inode path".
+  void add_line(std::string_view line) {
+    Mapping mapping;
+    const char* dash = std::from_chars(line.begin(), line.end(), mapping.begin, 16).ptr;
+    const char* modes = std::from_chars(dash + 1, line.end(), mapping.end, 16).ptr + 1;
+    if (modes[0] != 'r' || modes[1] != 'w' || mapping.end - mapping.begin >= kShadow) return;
+    if (line.find("/memfd:rankle-") != std::string_view::npos) return;
+    mapping.shared = modes[3] == 's';
+    if (sanitizers::has_thread_sanitizer() && !mapping.shared && !sanitizers::is_program_memory(mapping.begin)) return;
+    for (uintptr_t page = mapping.begin; page < mapping.end; page += std::size(page_entries) * kPage) {
+      add_pages(page, std::min((mapping.end - page) / kPage, std::size(page_entries)), mapping.shared);
+    }
+  }
+
+  // Zeroes add nothing, so it does not matter whether a page of them has been touched yet.
+  void add_words(uintptr_t begin, uintptr_t end) {
+    for (uintptr_t address = begin; address < end; address += 8) {
+      const uint64_t word = *reinterpret_cast<const uint64_t*>(address);
+      if (word != 0 && stack_ - 1 - address >= kRuntimeFrames) hash_ += trace::mix(trace::mix(1, address), word);
+    }
+  }
+
+ private:
+  void add_pages(uintptr_t first, size_t count, bool shared) {
+    const auto size = static_cast<long>(count * sizeof(uint64_t));
+    if (sys(SYS_pread64, pagemap_, page_entries, size, first / kPage * sizeof(uint64_t)) != size) {
+      hash_ = trace::mix(hash_, ++failures_);  // What cannot be read never repeats.
+      return;
+    }
+    for (size_t i = 0; i < count; ++i) {
+      const bool written =
+          (page_entries[i] & kPresentOrSwapped) != 0 && (shared || (page_entries[i] & kFileOrShared) == 0);
+      if (written && !is_runtime_memory(first + i * kPage)) add_page(first + i * kPage);
+    }
+  }
+
+  // PyTorch's heap is hundreds of megabytes, so this goes as fast as memory does. A page of zeroes still adds nothing.
+  void add_page(uintptr_t page) {
+    if (stack_ - 1 - page < kRuntimeFrames + kPage) return add_words(page, page + kPage);
+    uint64_t lanes[4] = {};
+    for (const auto* word = reinterpret_cast<const uint64_t*>(page);
+         word != reinterpret_cast<uint64_t*>(page + kPage);) {
+#pragma GCC unroll 4
+      for (uint64_t& lane : lanes) lane = trace::mix(lane, *word++);
+    }
+    if ((lanes[0] | lanes[1] | lanes[2] | lanes[3]) == 0) return;
+    uint64_t hash = trace::mix(1, page);
+    for (const uint64_t lane : lanes) hash = trace::mix(hash, lane);
+    hash_ += hash;
+  }
+
+  static inline uint64_t failures_;
+  uintptr_t stack_;
+  long pagemap_;
+  uint64_t hash_ = 0;
+};
+
+_Unwind_Reason_Code find_caller(_Unwind_Context* frame, void* argument) {
+  const uintptr_t address = _Unwind_GetIP(frame);
+  if (is_runtime_code(address)) return _URC_NO_REASON;
+  auto& context = *static_cast<Context*>(argument);
+  context.stack = _Unwind_GetCFA(frame);
+  context.hash = trace::mix(address, context.stack);
+  for (const int preserved : {3, 6, 12, 13, 14, 15}) {  // DWARF's numbers for rbx, rbp and r12 to r15.
+    context.hash = trace::mix(context.hash, _Unwind_GetGR(frame, preserved));
+  }
+  return _URC_END_OF_STACK;
+}
+
+_Unwind_Reason_Code find_top(_Unwind_Context* frame, void* top) {
+  *static_cast<uintptr_t*>(top) = _Unwind_GetCFA(frame);
+  return _URC_NO_REASON;
+}
+
+void unwind(_Unwind_Trace_Fn visit, void* argument) {
+  local.inside_unwinder = true;
+  _Unwind_Backtrace(visit, argument);
+  local.inside_unwinder = false;
+}
+
+}  // namespace
+
+Context context_of_caller() {
+  Context context{};
+  unwind(find_caller, &context);
+  return context;
+}
+
+uint64_t hash_memory(uintptr_t stack) {
+  Hasher hasher(stack);
+  const long maps = sys(SYS_open, "/proc/self/maps", O_CLOEXEC);
+  if (maps < 0) lose_control("rankle cannot read /proc/self/maps; the program may have run out of descriptors");
+  size_t kept = 0;
+  for (long got = 0; (got = sys(SYS_read, maps, lines + kept, sizeof lines - kept)) > 0;) {
+    std::string_view rest(lines, kept + got);
+    for (size_t end = 0; (end = rest.find('\n')) != std::string_view::npos; rest.remove_prefix(end + 1)) {
+      hasher.add_line({rest.data(), end});
+    }
+    kept = rest.size();
+    std::memmove(lines, rest.data(), kept);
+  }
+  sys(SYS_close, maps);
+  if (sanitizers::has_thread_sanitizer()) {
+    uintptr_t top = 0;
+    unwind(find_top, &top);
+    hasher.add_words(stack & -8, top);
+  }
+  return trace::mix(trace::mix(hasher.hash(), sanitizers::instrumented_writes()), the_world().my_process().random);
+}
+
+}  // namespace rankle::runtime::spin

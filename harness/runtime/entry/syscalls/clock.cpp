@@ -1,0 +1,230 @@
+#include "runtime/entry/syscalls/clock.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/time.h>
+#include <sys/times.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "runtime/base/real.h"
+#include "runtime/core/call.h"
+#include "runtime/core/steps.h"
+
+namespace rankle::runtime {
+namespace {
+
+using trace::kMicrosecond;
+using trace::kSecond;
+
+// Later than the real files that the program will meet: 2035-01-01.
+constexpr Nanos kRealtimeAtStart = 2'051'222'400 * kSecond;
+constexpr Nanos kUptimeAtStart = 1000 * kSecond;
+constexpr Nanos kReadingTakes = 100;
+constexpr uint32_t kReadsOfASpin =
+    1000;  // This many reads with no step between them are a loop that watches the clock.
+constexpr Nanos kFarthest = kForever / 2;  // Programs write "no timeout" as a huge one.
+
+Nanos origin_of(clockid_t clock) {
+  if (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE || clock == CLOCK_TAI) return kRealtimeAtStart;
+  const bool cpu_time = clock < 0 || clock == CLOCK_PROCESS_CPUTIME_ID || clock == CLOCK_THREAD_CPUTIME_ID;
+  return cpu_time ? 0 : kUptimeAtStart;
+}
+
+Nanos nanos_of(const timeval& time) { return to_nanos(timespec{time.tv_sec, time.tv_usec * kMicrosecond}); }
+timeval to_timeval(Nanos time) { return {time / kSecond, time % kSecond / kMicrosecond}; }
+
+Nanos read_clock(uint64_t site) {
+  if (++this_thread().clock_reads >= kReadsOfASpin) yield("clock_gettime", site);
+  return the_world().spend(kReadingTakes);
+}
+
+long get_time(clockid_t clock, timespec* time, uint64_t site) {
+  if (clock > CLOCK_TAI) return -EINVAL;
+  *time = time_on(clock, read_clock(site));
+  return 0;
+}
+
+long get_time_of_day(timeval* time, struct timezone* zone, uint64_t site) {
+  if (time != nullptr) *time = to_timeval(kRealtimeAtStart + read_clock(site));
+  if (zone != nullptr) *zone = {};
+  return 0;
+}
+
+long get_seconds(time_t* seconds, uint64_t site) {
+  const time_t now = time_on(CLOCK_REALTIME, read_clock(site)).tv_sec;
+  if (seconds != nullptr) *seconds = now;
+  return now;
+}
+
+long sleep_until(const Syscall& call, Nanos deadline, timespec* remaining) {
+  auto& world = the_world();
+  if (deadline <= world.now()) yield("sleep", call.site());
+  while (deadline > world.now()) {
+    const Wake wake = wait({.call = "sleep",
+                            .deadline = deadline,
+                            .timer = world::Timer::kSleep,
+                            .interruptible = true,
+                            .site = call.site()});
+    if (wake != Wake::kInterrupted || !world.has_signal()) continue;
+    if (remaining != nullptr) *remaining = to_timespec(deadline - world.now());
+    return -EINTR;
+  }
+  return 0;
+}
+
+long sleep(const Syscall& call, clockid_t clock, bool absolute, const timespec* time, timespec* remaining) {
+  if (time == nullptr) return -EFAULT;
+  if (!is_valid(time) || time->tv_sec < 0) return -EINVAL;
+  return sleep_until(call, absolute ? deadline_at(clock, time) : deadline_after(time), absolute ? nullptr : remaining);
+}
+
+itimerval get_alarm() {
+  const world::Process& process = the_world().my_process();
+  if (process.alarm_at == kForever) return {};
+  return {to_timeval(process.alarm_interval), to_timeval(std::max(process.alarm_at - the_world().now(), kMicrosecond))};
+}
+
+void set_alarm(const itimerval& alarm) {
+  const Nanos delay = nanos_of(alarm.it_value);
+  const bool off = delay == 0 || delay == kForever;
+  the_world().set_alarm(local.process, off ? kForever : the_world().now() + delay,
+                        std::min(nanos_of(alarm.it_interval), kFarthest));
+}
+
+long use_timer(const Syscall& call, const itimerval* wanted, itimerval* old) {
+  if (call.integer(0) != ITIMER_REAL && wanted != nullptr && nanos_of(wanted->it_value) != 0) {
+    lose_control("the program set a timer of processor time with setitimer, which is not modelled");
+  }
+  const itimerval before = call.integer(0) == ITIMER_REAL ? get_alarm() : itimerval{};
+  if (wanted != nullptr && call.integer(0) == ITIMER_REAL) set_alarm(*wanted);
+  if (old != nullptr) *old = before;
+  return 0;
+}
+
+// Each vDSO function becomes `mov $number, %eax; syscall; ret`, so that libc's inner calls of them are trapped.
+void redirect_vdso(uintptr_t base) {
+  constexpr std::pair<std::string_view, uint64_t> kFunctions[] = {{"__vdso_clock_gettime", SYS_clock_gettime},
+                                                                  {"__vdso_gettimeofday", SYS_gettimeofday},
+                                                                  {"__vdso_time", SYS_time},
+                                                                  {"__vdso_getcpu", SYS_getcpu},
+                                                                  {"__vdso_getrandom", SYS_io_uring_setup}};  // ENOSYS
+  const auto& header = *reinterpret_cast<const Elf64_Ehdr*>(base);
+  const std::span sections(reinterpret_cast<const Elf64_Shdr*>(base + header.e_shoff), header.e_shnum);
+  const long memory = sys(SYS_open, "/proc/self/mem", O_WRONLY | O_CLOEXEC);
+  for (const Elf64_Shdr& section : sections) {
+    if (section.sh_type != SHT_DYNSYM) continue;
+    const auto* names = reinterpret_cast<const char*>(base + sections[section.sh_link].sh_offset);
+    const auto* symbols = reinterpret_cast<const Elf64_Sym*>(base + section.sh_offset);
+    for (const Elf64_Sym& symbol : std::span(symbols, section.sh_size / sizeof(Elf64_Sym))) {
+      for (const auto& [name, number] : kFunctions) {
+        const uint64_t code = 0xc3050f00000000b8 | number << 8;
+        if (name == names + symbol.st_name) sys(SYS_pwrite64, memory, &code, sizeof code, base + symbol.st_value);
+      }
+    }
+  }
+  sys(SYS_close, memory);
+}
+
+}  // namespace
+
+void allow_timestamps(bool allow) { sys(SYS_prctl, PR_SET_TSC, allow ? PR_TSC_ENABLE : PR_TSC_SIGSEGV); }
+
+void take_over_clocks(uintptr_t vdso) {
+  if (vdso != 0) redirect_vdso(vdso);
+  allow_timestamps(false);
+}
+
+bool emulate_timestamp(const siginfo_t& info, ucontext_t& context) {
+  if (info.si_code != SI_KERNEL) return false;
+  greg_t* r = context.uc_mcontext.gregs;
+  const auto* code = reinterpret_cast<const unsigned char*>(r[REG_RIP]);
+  const bool rdtscp = code[0] == 0x0f && code[1] == 0x01 && code[2] == 0xf9;
+  if (!rdtscp && (code[0] != 0x0f || code[1] != 0x31)) return false;
+  constexpr uint64_t kCyclesPerNanosecond = 3;
+  // No step here: the handler is on the one stack that all threads use for faults.
+  const uint64_t cycles = (kUptimeAtStart + (the_world().spend(kReadingTakes))) * kCyclesPerNanosecond;
+  r[REG_RAX] = static_cast<uint32_t>(cycles);
+  r[REG_RDX] = static_cast<uint32_t>(cycles >> 32);
+  if (rdtscp) r[REG_RCX] = 0;
+  r[REG_RIP] += rdtscp ? 3 : 2;
+  return true;
+}
+
+Nanos to_nanos(const timespec& time) {
+  return time.tv_sec >= kFarthest / kSecond ? kForever : std::max(time.tv_sec, -1L) * kSecond + time.tv_nsec;
+}
+
+timespec time_on(clockid_t clock, Nanos time) { return to_timespec(time + origin_of(clock)); }
+
+Nanos deadline_after(const timespec* duration) {
+  const Nanos nanos = duration == nullptr ? kForever : to_nanos(*duration);
+  return nanos == kForever ? kForever : the_world().now() + nanos;
+}
+
+Nanos deadline_at(clockid_t clock, const timespec* time) {
+  const Nanos nanos = time == nullptr ? kForever : to_nanos(*time);
+  return nanos == kForever ? kForever : nanos - origin_of(clock);
+}
+
+Answer on_time_call(Syscall& call) {
+  switch (call.number) {
+    case SYS_clock_gettime:
+      return get_time(call.integer(0), call.pointer<timespec>(1), call.site());
+    case SYS_gettimeofday:
+      return get_time_of_day(call.pointer<timeval>(0), call.pointer<struct timezone>(1), call.site());
+    case SYS_time:
+      return get_seconds(call.pointer<time_t>(0), call.site());
+    case SYS_clock_getres:
+      if (auto* resolution = call.pointer<timespec>(1)) *resolution = {0, 1};
+      return call.integer(0) > CLOCK_TAI ? -EINVAL : 0;
+    case SYS_nanosleep:
+      return sleep(call, CLOCK_MONOTONIC, false, call.pointer<timespec>(0), call.pointer<timespec>(1));
+    case SYS_clock_nanosleep:
+      return sleep(call, call.integer(0), (call.arg[1] & TIMER_ABSTIME) != 0, call.pointer<timespec>(2),
+                   call.pointer<timespec>(3));
+    case SYS_sched_yield:
+      yield("sched_yield", call.site());
+      return 0;
+    case SYS_alarm: {
+      const timeval left = get_alarm().it_value;
+      set_alarm({.it_value = {static_cast<unsigned>(call.arg[0]), 0}});
+      return left.tv_sec + (left.tv_usec > 0 ? 1 : 0);
+    }
+    case SYS_setitimer:
+      return use_timer(call, call.pointer<itimerval>(1), call.pointer<itimerval>(2));
+    case SYS_getitimer:
+      return use_timer(call, nullptr, call.pointer<itimerval>(1));
+    case SYS_getrusage:
+      *call.pointer<rusage>(1) = {.ru_utime = to_timeval(read_clock(call.site()))};
+      return 0;
+    case SYS_times: {
+      const clock_t ticks = read_clock(call.site()) / (kSecond / 100);
+      if (auto* times = call.pointer<tms>(0)) *times = {.tms_utime = ticks};
+      return ticks;
+    }
+    default:
+      return std::nullopt;
+  }
+}
+
+// The same without the cost of a trap, and also where the vDSO cannot be changed.
+
+RANKLE_ENTRY int clock_gettime(clockid_t clock, timespec* time) noexcept {
+  if (!in_control() || clock > CLOCK_TAI) return RANKLE_REAL(clock_gettime)(clock, time);
+  return static_cast<int>(get_time(clock, time, RANKLE_SITE));
+}
+
+RANKLE_ENTRY int gettimeofday(timeval* time, void* zone) noexcept {
+  if (!in_control()) return RANKLE_REAL(gettimeofday)(time, zone);
+  return static_cast<int>(get_time_of_day(time, static_cast<struct timezone*>(zone), RANKLE_SITE));
+}
+
+RANKLE_ENTRY time_t time(time_t* seconds) noexcept {
+  return in_control() ? get_seconds(seconds, RANKLE_SITE) : RANKLE_REAL(time)(seconds);
+}
+
+}  // namespace rankle::runtime

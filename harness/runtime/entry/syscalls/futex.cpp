@@ -1,0 +1,86 @@
+// Raw futexes: std::latch, std::future, OpenMP, and glibc's own locks.
+#include "runtime/entry/syscalls/futex.h"
+
+#include <linux/futex.h>
+
+#include <cerrno>
+
+#include "runtime/core/call.h"
+#include "runtime/core/hooks.h"
+#include "runtime/core/steps.h"
+#include "runtime/entry/syscalls/clock.h"
+
+namespace rankle::runtime {
+namespace {
+
+ObjectId futex_at(const void* word, bool is_private) {
+  return is_private ? object_at(ObjectKind::kFutex, word) : shared_object_at(ObjectKind::kFutex, word);
+}
+
+const char* call_name(const char* plain) { return this_thread().via != nullptr ? this_thread().via : plain; }
+
+long wait_on(const Syscall& call, ObjectId futex, Nanos deadline, uint32_t bits) {
+  const char* name = call_name("futex wait");
+  step({.kind = OpKind::kWait, .object = futex, .site = call.site()}, name);
+  if (*call.pointer<volatile int>(0) != call.integer(2)) return -EAGAIN;
+  const Wake wake = wait({.call = name,
+                          .object = futex,
+                          .deadline = deadline,
+                          .interruptible = true,
+                          .interests = bits,
+                          .site = call.site()});
+  if (wake == Wake::kInterrupted) return deadline == kForever ? kRestart : -EINTR;
+  return wake == Wake::kTimeout ? -ETIMEDOUT : 0;
+}
+
+long wake_from(const Syscall& call, ObjectId futex, bool is_private, uint32_t most, uint32_t bits) {
+  auto& world = the_world();
+  step({.kind = OpKind::kNotify, .object = futex, .site = call.site()}, call_name("futex wake"));
+  uint32_t woken = 0;
+  if (is_private && most == 1 && bits == FUTEX_BITSET_MATCH_ANY) {
+    woken = world.wake_one(futex) ? 1 : 0;
+  } else {
+    woken = world.wake_interested(futex, bits, is_private ? most : UINT32_MAX);
+  }
+  if (woken > 0) world.note_progress();
+  step_after_release(call_name("futex wake"), call.site());
+  return std::min(woken, most);
+}
+
+}  // namespace
+
+void clear_and_wake(int* word) {
+  *word = 0;
+  auto& world = the_world();
+  const ObjectId futex = world.find_object(ObjectKind::kFutex, kNone, reinterpret_cast<uintptr_t>(word) & 4095);
+  if (futex != kNone) world.wake_all(futex);
+}
+
+Answer on_futex_call(Syscall& call) {
+  if (call.number != SYS_futex) return std::nullopt;
+  const int operation = call.integer(1) & FUTEX_CMD_MASK;
+  const bool is_private = (call.arg[1] & FUTEX_PRIVATE_FLAG) != 0;
+  const clockid_t clock = (call.arg[1] & FUTEX_CLOCK_REALTIME) != 0 ? CLOCK_REALTIME : CLOCK_MONOTONIC;
+  if (is_private && operation <= FUTEX_WAKE && sanitizers::shake_hands(operation == FUTEX_WAIT)) return 0;
+  const ObjectId futex = futex_at(call.pointer<void>(0), is_private);
+  const auto* time = call.pointer<const timespec>(3);
+  switch (operation) {
+    case FUTEX_WAIT:
+      return is_valid(time) ? wait_on(call, futex, deadline_after(time), FUTEX_BITSET_MATCH_ANY) : -EINVAL;
+    case FUTEX_WAIT_BITSET:
+      return is_valid(time) ? wait_on(call, futex, deadline_at(clock, time), call.integer(5)) : -EINVAL;
+    case FUTEX_WAKE:
+      return wake_from(call, futex, is_private, std::max(call.integer(2), 1), FUTEX_BITSET_MATCH_ANY);
+    case FUTEX_WAKE_BITSET:
+      return wake_from(call, futex, is_private, std::max(call.integer(2), 1), call.integer(5));
+    case FUTEX_CMP_REQUEUE:
+      if (*call.pointer<int>(0) != call.integer(5)) return -EAGAIN;
+      [[fallthrough]];
+    case FUTEX_REQUEUE:  // Waiters must allow for spurious wakes, so waking them in place of moving them is right.
+      return wake_from(call, futex, is_private, UINT32_MAX, FUTEX_BITSET_MATCH_ANY);
+    default:
+      lose_control(Text("the program used futex operation ", operation, ", which is not modelled"));
+  }
+}
+
+}  // namespace rankle::runtime
