@@ -14,6 +14,14 @@ foreach(library rankle_gpu_libraries rankle_watch)
   endif()
 endforeach()
 
+if(RANKLE_TESTS)
+  add_executable(system_call_page system_call_page.cpp)
+  target_link_libraries(system_call_page PRIVATE rankle_os fmt::fmt)
+  set_target_properties(system_call_page PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_test(NAME system_call_page COMMAND sh -c "\"$0\" | diff - docs/system-calls.md" $<TARGET_FILE:system_call_page>
+      WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endif()
+
 if(RANKLE_TESTS AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/benchmarks/CMakeLists.txt)
   add_subdirectory(benchmarks)
 endif()

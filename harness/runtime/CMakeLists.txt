@@ -1,15 +1,8 @@
-# The names of the system calls, from the kernel's header.
-find_file(RANKLE_SYSCALL_HEADER asm/unistd_64.h PATH_SUFFIXES x86_64-linux-gnu REQUIRED)
-file(STRINGS ${RANKLE_SYSCALL_HEADER} calls REGEX "^#define __NR_")
-list(TRANSFORM calls REPLACE "#define __NR_([a-z0-9_]+) ([0-9]+)" "{\\2, \"\\1\"},")
-list(JOIN calls "\n" calls)
-file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/syscall_names.inc CONTENT "${calls}\n")
-
 rankle_sources(sources ../os base arch core core/spin files entry entry/syscalls entry/net entry/threads
     adapters/python adapters/sanitizers adapters/tools)
 add_library(rankle_runtime SHARED ${sources})
 rankle_guest_code(rankle_runtime)
-target_include_directories(rankle_runtime PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(rankle_runtime PRIVATE ${PROJECT_BINARY_DIR}/harness/os)
 target_link_libraries(rankle_runtime PUBLIC rankle_headers)
 # initfirst: take control before any other library's constructor runs.
 target_link_options(rankle_runtime PRIVATE -static-libgcc

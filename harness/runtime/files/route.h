@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "os/path_calls.h"
+#include "os/system_calls.h"
 #include "runtime/base/syscall.h"
 #include "runtime/files/location.h"
 

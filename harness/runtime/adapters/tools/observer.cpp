@@ -214,7 +214,7 @@ class Observer {
   // The first call gets all entries if they fit, as they do in glibc's buffer up to about a thousand.
   void list_folder(Stopped& call) {
     const auto fd = static_cast<int>(call.argument(0));
-    note_path({.caller = call.pid, .number = SYS_getdents64, .arg = {fd}}, os::kDescriptor, Use::kList);
+    note_path({.caller = call.pid, .number = SYS_getdents64, .arg = {fd}}, os::kOpenFile, Use::kList);
     if (!private_files::needs_merged_listing(call.pid, fd, place_) || place_.side == os::Side::kOwn) return;
     const auto cursors = all_in<Cursor>(cursors_);
     const auto found =
@@ -251,17 +251,19 @@ bool attach_observer(long pid) {
 }
 
 void submit_to_observer() {
-  constexpr uint8_t kCount = std::size(os::kPathCalls) + std::size(kOtherCalls);
-  trace::FixedVector<sock_filter, kCount + 5> filter;
+  trace::FixedVector<long, 128> numbers;
+  for (const os::SystemCall& call : os::system_calls()) {
+    if (call.paths.effect != os::Effect::kNoPath) numbers.push_back(call.number);
+  }
+  for (const long number : kOtherCalls) numbers.push_back(number);
+  auto to_trace = static_cast<uint8_t>(numbers.size());
+  trace::FixedVector<sock_filter, 128 + 5> filter;
   filter.push_back(BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, arch)));
-  filter.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 0, kCount + 1));
+  filter.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 0, static_cast<uint8_t>(to_trace + 1)));
   filter.push_back(BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)));
-  uint8_t to_trace = kCount;
-  const auto stop_at = [&](long number) {
+  for (const long number : numbers) {
     filter.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<uint32_t>(number), to_trace--, 0));
-  };
-  for (const os::PathCall& call : os::kPathCalls) stop_at(call.number);
-  for (const long number : kOtherCalls) stop_at(number);
+  }
   filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
   filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE));
   const sock_fprog program{static_cast<uint16_t>(filter.size()), filter.begin()};

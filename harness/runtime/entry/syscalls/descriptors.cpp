@@ -245,6 +245,9 @@ Answer on_descriptor_call(Syscall& call) {
     case SYS_fchmod:
     case SYS_fchown:
       return change_file(call, fd, false);
+    case SYS_fdatasync:
+    case SYS_fsync:
+      return descriptor(fd).kind == DescriptorKind::kClosed ? -EBADF : 0;
     case SYS_fchdir:
       forget_working_directory();
       if (descriptor(fd).stateful) hold_kernel_state();
