@@ -40,6 +40,8 @@ void for_each_field(Self& self, Visit&& visit) {
     RANKLE_FIELD(differs);
   } else if constexpr (std::is_same_v<Type, trace::CriticalPair>) {
     RANKLE_FIELD(first), RANKLE_FIELD(second);
+  } else if constexpr (std::is_same_v<Type, trace::Gap>) {
+    RANKLE_FIELD(what), RANKLE_FIELD(could_hide_bug);
   } else if constexpr (std::is_same_v<Type, trace::Expectation>) {
     RANKLE_FIELD(expected), RANKLE_FIELD(met), RANKLE_FIELD(explanation);
   } else if constexpr (std::is_same_v<Type, trace::Finding>) {
@@ -53,8 +55,8 @@ void for_each_field(Self& self, Visit&& visit) {
     RANKLE_FIELD(verdict), RANKLE_FIELD(name), RANKLE_FIELD(command), RANKLE_FIELD(reason), RANKLE_FIELD(exhaustive);
     RANKLE_FIELD(interrupted), RANKLE_FIELD(watched), RANKLE_FIELD(schedules), RANKLE_FIELD(steps);
     RANKLE_FIELD(seconds), RANKLE_FIELD(distinct), RANKLE_FIELD(still_growing), RANKLE_FIELD(behind_fault);
-    RANKLE_FIELD(session), RANKLE_FIELD(expectation), RANKLE_FIELD(notes), RANKLE_FIELD(findings),
-        RANKLE_FIELD(short_stalls);
+    RANKLE_FIELD(session), RANKLE_FIELD(expectation), RANKLE_FIELD(notes), RANKLE_FIELD(unsearched);
+    RANKLE_FIELD(findings), RANKLE_FIELD(short_stalls);
   }
 }
 

@@ -206,6 +206,16 @@ Section worth_section(const Result& result) {
   return section;
 }
 
+Section unsearched_section(const Result& result) {
+  Section section{"What was not searched"};
+  for (const bool risky : {true, false}) {
+    for (const trace::Gap& gap : result.unsearched) {
+      if (gap.could_hide_bug == risky) section.items.push_back({(risky ? "Could hide a bug: " : "") + gap.what});
+    }
+  }
+  return section;
+}
+
 std::string search_headline(const Result& result) {
   if (result.verdict == Verdict::kInconclusive) return result.reason;
   if (result.exhaustive && result.findings.empty())
@@ -223,7 +233,7 @@ Chapter search_chapter(const Result& result) {
                                  result.interrupted ? ", then interrupted" : "");
   }
   if (!result.command.empty()) chapter.byline += "Program: " + shell_words(result.command);
-  if (result.verdict == Verdict::kPass) add_section(chapter, worth_section(result));
+  if (result.verdict == Verdict::kPass) add_sections(chapter, {worth_section(result), unsearched_section(result)});
   if (result.short_stalls) add_sections(chapter, stall_sections(*result.short_stalls));
   add_section(chapter, notes_section(result.notes));
   return chapter;

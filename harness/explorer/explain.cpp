@@ -264,12 +264,12 @@ class Reader {
 
 trace::Finding read_finding(const Worker& worker, const Run& run) { return Reader(worker).read(run); }
 
-std::vector<std::string> remarks_in(const world::World& world) {
-  std::vector<std::string> remarks;
-  for (const world::Note& note : world.journal().notes()) {
-    if (note.kind == NoteKind::kRemark) remarks.emplace_back(world.journal().text(note.text));
+std::vector<trace::Gap> unsearched_in(const world::World& world) {
+  std::vector<trace::Gap> gaps;
+  for (const world::Gap& gap : world.journal().unsearched()) {
+    gaps.push_back({std::string(world.journal().text(gap.what)), gap.risk == world::Risk::kCouldHideBug});
   }
-  return remarks;
+  return gaps;
 }
 
 }  // namespace rankle::explorer

@@ -15,6 +15,7 @@ std::string summarize(const trace::Finding& finding, const world::World& world, 
 // " at file:line" for the innermost frame of the program's own code, or nothing.
 std::string place_of(const trace::Finding& finding, trace::StackId stack);
 
-std::vector<std::string> remarks_in(const world::World& world);
+// What any schedule of this world has left unsearched.
+std::vector<trace::Gap> unsearched_in(const world::World& world);
 
 }  // namespace rankle::explorer

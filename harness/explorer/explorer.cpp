@@ -108,15 +108,18 @@ class Search {
     if (over_) return;
     const Exhaustion exhaustion = exhaust(pool_->first(), options_.preemption_bound, [&](Run run) {
       run.index = result_.schedules + 1;
-      for (std::string& remark : remarks_in(pool_->first().world())) remarks_.insert(std::move(remark));
       account({.first = run.index, .steps = run.steps, .last = run}, true);
       report_progress(result_.schedules);
       return !over_ && result_.schedules <= options_.schedules;
     });
-    faults_struck_ |= pool_->first().station().faults_struck;
+    take_notes(pool_->first());
     for (const Run& run : std::exchange(unexplained_, {})) explain(run);
     result_.schedules = std::min(result_.schedules, options_.schedules);
-    result_.exhaustive = exhaustion.complete && result_.reason.empty();
+    const bool has_gap = std::any_of(gaps_.begin(), gaps_.end(), [](const auto& gap) { return gap.could_hide_bug; });
+    result_.exhaustive = exhaustion.complete && result_.reason.empty() && !has_gap;
+    if (exhaustion.complete && has_gap && result_.findings.empty()) {
+      remarks_.insert("Every order of the scheduling points was run, but what was not searched makes this no proof.");
+    }
     result_.distinct = exhaustion.distinct;
     result_.still_growing = !exhaustion.complete;
     remarks_.insert(exhaustion.assumptions.begin(), exhaustion.assumptions.end());
@@ -126,13 +129,18 @@ class Search {
     }
   }
 
+  void take_notes(const Worker& worker) {
+    const world::Journal& journal = worker.world().journal();
+    for (const world::TextId remark : journal.remarks_ever()) remarks_.emplace(journal.text(remark));
+    for (trace::Gap& gap : unsearched_in(worker.world())) gaps_.insert(std::move(gap));
+    faults_struck_ |= worker.station().faults_struck;
+  }
+
   void collect(const std::vector<Worker*>& workers) {
     std::vector<search::Searcher*> searchers;
     for (Worker* worker : workers) {
       searchers.push_back(&worker->world().searcher());
-      for (const world::TextId remark : worker->world().journal().remarks_ever())
-        remarks_.emplace(worker->world().journal().text(remark));
-      faults_struck_ |= worker->station().faults_struck;
+      take_notes(*worker);
       racy_sites_.insert(worker->station().racy_sites.begin(), worker->station().racy_sites.end());
     }
     search::learn(session_.knowledge(), searchers);
@@ -251,6 +259,7 @@ class Search {
     }
     for (std::string& sentence : outputs_.deliver()) remarks_.insert(std::move(sentence));
     result_.notes.assign(remarks_.begin(), remarks_.end());
+    result_.unsearched.assign(gaps_.begin(), gaps_.end());
     result_.seconds = session_.seconds();
     return std::move(result_);
   }
@@ -268,6 +277,7 @@ class Search {
   bool over_ = false;
   trace::Result result_;
   std::set<std::string> remarks_;
+  std::set<trace::Gap> gaps_;
   std::set<uint64_t> racy_sites_;
   std::map<uint64_t, uint64_t> occurrences_;  // By cause.
   std::vector<uint64_t> causes_;              // Of result_.findings.

@@ -30,6 +30,7 @@ Replayed replay_on(const Session& session, Worker& worker, world::Mode mode, con
   if (replayed.run.ending == Ending::kWrongSetUp) throw trace::UsageError(replayed.run.summary);
   if (replayed.run.ending == Ending::kRunning) return replayed;
   replayed.outputs = Outputs(session, worker);
+  replayed.unsearched = unsearched_in(worker.world());
   replayed.hash_after_script = worker.world().state().hash_after_script;
   replayed.finding = read_finding(worker, replayed.run);
   if (replayed.run.ending == Ending::kFinding) {
@@ -100,7 +101,8 @@ trace::Result replay(const trace::Schedule& schedule, const ReplayOptions& optio
                        .schedules = 1,
                        .steps = run.steps,
                        .seconds = session.seconds(),
-                       .notes = replayed.finding.notes};
+                       .notes = replayed.finding.notes,
+                       .unsearched = replayed.unsearched};
   if (run.ending == Ending::kRunning) {
     result.reason = "interrupted";
   } else if (run.ending == Ending::kLostControl) {

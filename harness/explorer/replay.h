@@ -9,6 +9,7 @@ namespace rankle::explorer {
 struct Replayed {
   Run run;
   uint64_t hash_after_script = 0;
+  std::vector<trace::Gap> unsearched;
   Outputs outputs;
   trace::Finding finding;  // The trace is filled in even if nothing was found.
 };

@@ -32,6 +32,7 @@ void copy_text(char (&to)[kSize], const std::string& from) {
 
 void fill(world::Settings& settings, const Session& session, const Launch& launch) {
   const trace::RunOptions& options = session.options;
+  settings.edition = options.edition;
   settings.seed = options.seed;
   settings.gpus = options.gpus;
   settings.ranks = options.ranks;

@@ -133,12 +133,19 @@ struct Expectation {
   std::string explanation;  // Why it is not met, in one line.
 };
 
+// Something that a run left unsearched.
+struct Gap {
+  std::string what;
+  bool could_hide_bug = true;
+  auto operator<=>(const Gap&) const = default;
+};
+
 struct Result {
   std::string name;  // The gate's name for the check; empty under `run`.
   std::vector<std::string> command;
   Verdict verdict = Verdict::kPass;
-  std::string reason;  // Why the verdict is inconclusive.
-  bool exhaustive = false;
+  std::string reason;       // Why the verdict is inconclusive.
+  bool exhaustive = false;  // Every order was run, and nothing in `unsearched` could hide a bug.
   bool interrupted = false;
   uint64_t schedules = 0;
   uint64_t steps = 0;
@@ -147,6 +154,7 @@ struct Result {
   bool still_growing = false;      // The last schedules still brought new ones.
   uint64_t behind_fault = 0;       // Schedules that ended in a wait that the injected fault asked for.
   std::vector<std::string> notes;  // Assumptions, and what was not modelled.
+  std::vector<Gap> unsearched;
   std::vector<Finding> findings;
   // For a pass: one schedule's needless waits that stayed under the limit, with their actors and stacks.
   std::optional<Finding> short_stalls;

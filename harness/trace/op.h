@@ -115,9 +115,13 @@ struct Pick {
   bool operator==(const Pick&) const = default;
 };
 
-// One step of a 64-bit hash. Trace hashes are made of it, so it never changes.
+// The rules that decide which steps and choices a program takes. A schedule replays only under those that recorded it.
+constexpr uint32_t kFirstEdition = 1;
+constexpr uint32_t kCurrentEdition = 2;
+
 constexpr size_t kMostAbsentBytes = 1 << 16;  // Of the paths that a schedule file lists as absent.
 
+// One step of a 64-bit hash. Trace hashes are made of it, so it never changes.
 constexpr uint64_t mix(uint64_t hash, uint64_t value) {
   hash = (hash ^ value) * 0x9e3779b97f4a7c15;
   return hash ^ (hash >> 32);

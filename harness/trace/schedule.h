@@ -23,6 +23,7 @@ struct Command {
 
 // The options that change what a run of the program does, and so belong to a schedule.
 struct RunOptions {
+  uint32_t edition = kCurrentEdition;
   uint64_t seed = 0;
   uint32_t gpus = 0;
   uint32_t ranks = 1;

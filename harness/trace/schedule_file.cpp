@@ -17,6 +17,7 @@ constexpr int kDeepestNesting = 8;
 // Calls `visit` with the name and value of each option. An option that a file lacks keeps its default.
 template <class Options, class Visit>
 void for_each_option(Options& options, Visit visit) {
+  visit("edition", options.edition);
   visit("seed", options.seed);
   visit("gpus", options.gpus);
   visit("ranks", options.ranks);
@@ -81,7 +82,9 @@ Schedule from_json(const Json& json) {
   for (const Json& word : json.at("command")) schedule.command.argv.push_back(to_bytes(word));
   schedule.command.directory = to_bytes(json.at("directory"));
   const Json& options = json.at("options");
-  schedule.options.torch_ptx = true;  // A file without this option is from a rankle that knew no other way.
+  // A file without these options is from a rankle that knew no other way.
+  schedule.options.torch_ptx = true;
+  schedule.options.edition = kFirstEdition;
   for_each_option(schedule.options, [&](const char* name, auto& value) { value = options.value(name, value); });
   validate(schedule.options);
 

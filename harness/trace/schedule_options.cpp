@@ -156,6 +156,10 @@ FindingKind parse_finding_kind(std::string_view name) {
 }
 
 void validate(const RunOptions& options) {
+  if (options.edition < kFirstEdition || options.edition > kCurrentEdition) {
+    throw UsageError(fmt::format("it follows edition {} of the rules, and this rankle knows {} to {}", options.edition,
+                                 kFirstEdition, kCurrentEdition));
+  }
   require_range("--ranks", options.ranks, 1, 1024);
   require_range("--gpus", options.gpus, 0, 4096);
   require_range("--cpus", options.cpus, 1, 1024);

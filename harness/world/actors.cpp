@@ -125,7 +125,9 @@ void World::finish_process(ProcessId id, int status) {
   wake_all(state_.io);       // Its descriptors and file locks are gone.
 
   if (id >= settings_.ranks || --state_.live_ranks > 0) return;
-  if (state_.live_processes > 0) journal_.remark("Processes that outlived the program were ended, and not checked.");
+  if (state_.live_processes > 0) {
+    journal_.note_unsearched("Processes that outlived the program were ended, and not checked.", Risk::kHarmless);
+  }
   end(Ending::kPass);
 }
 

@@ -47,6 +47,17 @@ void Journal::remark(std::string_view sentence) {
   if (!known && !remarks_ever_.full()) remarks_ever_.push_back(id);
 }
 
+void Journal::note_unsearched(std::string_view sentence, Risk risk) {
+  const Gap gap{intern(sentence), risk};
+  if (std::find(unsearched_.begin(), unsearched_.end(), gap) != unsearched_.end()) return;
+  if (!unsearched_.full()) {
+    unsearched_.push_back(gap);
+  } else {
+    unsearched_.back() = {intern("More was left out than this list has room for."),
+                          std::max(risk, unsearched_.back().risk)};
+  }
+}
+
 void Journal::print(std::string_view bytes) {
   while (!bytes.empty()) {
     const size_t offset = output_size_ % kKeptOutput;

@@ -64,6 +64,15 @@ struct Note {
   TextId advice = 0;
 };
 
+// Whether a bug could lie in what a run leaves unsearched. If so, no search of that run is a proof.
+enum class Risk : uint8_t { kHarmless, kCouldHideBug };
+
+struct Gap {
+  TextId what;
+  Risk risk;
+  bool operator==(const Gap&) const = default;
+};
+
 class Journal {
  public:
   static constexpr uint32_t kKeptSteps = 1 << 17;
@@ -79,6 +88,10 @@ class Journal {
   void remark(std::string_view sentence);                                 // Once, however often it is called.
   std::span<const TextId> remarks_ever() const { return remarks_ever_; }  // In any schedule.
   std::span<const Note> notes() const { return notes_; }
+
+  // Declares something that the search leaves out, in one sentence. It is kept once, and for all schedules.
+  void note_unsearched(std::string_view sentence, Risk risk);
+  std::span<const Gap> unsearched() const { return unsearched_; }
 
   void add(const StepRecord& step) { steps_[step_count_++ % kKeptSteps] = step; }
   StepRecord& last_step() { return steps_[(step_count_ - 1) % kKeptSteps]; }
@@ -105,6 +118,7 @@ class Journal {
   uint64_t output_size_;
   FixedVector<Note, 1 << 19> notes_;
   FixedVector<TextId, 256> remarks_ever_;
+  FixedVector<Gap, 256> unsearched_;
   uint32_t buckets_[1 << 16];
   FixedVector<uint64_t, 1 << 25> pool_;
   StepRecord steps_[kKeptSteps];

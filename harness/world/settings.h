@@ -12,6 +12,10 @@ constexpr std::string_view kPrivateTree = "/tree", kPrivateCopies = "/copies";
 
 // trace::RunOptions as plain data, and what else stays the same for a whole search.
 struct Settings {
+  // An old schedule is being replayed, so the program must take the steps and choices that it took then.
+  bool first_edition() const { return edition == trace::kFirstEdition; }
+
+  uint32_t edition;
   uint64_t seed;
   uint32_t gpus;
   uint32_t ranks;

@@ -30,7 +30,7 @@ bool World::send_signal(ProcessId id, ActorId thread, int signal) {
   }
   if ((process.signals_handled & bit) == 0) return ((process.signals_ignored | kIgnoredByDefault) & bit) == 0;
   actors_[target].signals_pending |= bit;
-  if (target != current()) journal_.remark(kSignalRemark);
+  if (target != current()) journal_.note_unsearched(kSignalRemark, Risk::kHarmless);
   note_progress();
   if (target != current() || actors_[target].state == ActorState::kBlocked || scene_.actors[target].at_gate) {
     interrupt(target);

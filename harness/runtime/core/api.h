@@ -28,6 +28,7 @@ using trace::Op;
 using trace::OpKind;
 using trace::ProcessId;
 using world::ObjectKind;
+using world::Risk;
 using world::Text;
 using world::Wake;
 
@@ -85,6 +86,12 @@ RANKLE_EXPORT Wake wait(const Waiting& waiting);
 // The caller found something unfinished in a query that does not block: a polling loop is made of these. If the
 // schedule ends as a livelock, the last `what` of each polling actor is shown. `what` may be empty unless detailed.
 RANKLE_EXPORT void note_poll(std::string_view what, world::Hang hang = world::Hang::kPlain);
+
+// Declares what this run leaves unsearched, in one sentence that names it and, if there is one, the way to search it.
+// Every pass lists these. Call it when the thing happens, as often as you like. Below the runtime, use the journal's.
+inline void note_unsearched(std::string_view sentence, Risk risk) {
+  the_world().journal().note_unsearched(sentence, risk);
+}
 
 // The next thread that the caller creates is an actor of this kind and name.
 RANKLE_EXPORT void mark_next_thread(world::ActorKind kind, std::string_view name);
