@@ -43,6 +43,7 @@ void fill(world::Settings& settings, const Session& session, const Launch& launc
   settings.spurious_wakeups = options.spurious_wakeups;
   settings.strict_gpu = options.strict_gpu;
   settings.opaque_kernels = options.opaque_kernels;
+  settings.kernel_jitter = options.kernel_jitter;
   settings.torch_ptx = options.torch_ptx;
   settings.ignore_races = options.ignore_races;
   settings.skip_launcher = options.skip_launcher;

@@ -35,8 +35,9 @@ struct RunOptions {
   bool spurious_wakeups = false;
   bool strict_gpu = false;
   bool opaque_kernels = false;
-  bool torch_ptx = false;     // PyTorch's operators run from their PTX, and not on the CPU.
-  bool ignore_races = false;  // ThreadSanitizer's reports are not findings.
+  uint32_t kernel_jitter = 5;  // In percent.
+  bool torch_ptx = false;      // PyTorch's operators run from their PTX, and not on the CPU.
+  bool ignore_races = false;   // ThreadSanitizer's reports are not findings.
   // A shell script that replaces itself with the real program, such as a pyenv shim, runs without preemption.
   // The search turns this off for a script that does the work itself.
   bool skip_launcher = true;

@@ -29,6 +29,7 @@ void for_each_option(Options& options, Visit visit) {
   visit("spurious_wakeups", options.spurious_wakeups);
   visit("strict_gpu", options.strict_gpu);
   visit("opaque_kernels", options.opaque_kernels);
+  visit("kernel_jitter", options.kernel_jitter);
   visit("torch_ptx", options.torch_ptx);
   visit("ignore_races", options.ignore_races);
   visit("skip_launcher", options.skip_launcher);

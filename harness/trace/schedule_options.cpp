@@ -163,6 +163,7 @@ void validate(const RunOptions& options) {
   require_range("--ranks", options.ranks, 1, 1024);
   require_range("--gpus", options.gpus, 0, 4096);
   require_range("--cpus", options.cpus, 1, 1024);
+  require_range("--kernel-jitter", options.kernel_jitter, 0, 1000);
   require_range("--max-steps", options.max_steps, 1, 4'000'000'000);
   require_range("--stall-limit, in nanoseconds,", options.stall_limit, 0, 1'000'000'000 * kSecond);
   require_range("the number of faults", options.faults.size(), 0, 16);

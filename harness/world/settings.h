@@ -20,6 +20,7 @@ struct Settings {
   uint32_t gpus;
   uint32_t ranks;
   uint32_t cpus;
+  uint32_t kernel_jitter;
   trace::Nanos stall_limit;
   uint64_t max_steps;
   bool early_timeouts;

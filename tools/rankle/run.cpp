@@ -88,6 +88,8 @@ void add_run_options(CLI::App& app, trace::RunOptions& run, explorer::SearchOpti
   app.add_flag("--spurious-wakeups", run.spurious_wakeups, "Let condition variables wake without a signal");
   app.add_flag("--strict", run.strict_gpu, "Add the waits that NVIDIA allows but that drivers seldom make");
   app.add_flag("--opaque-kernels", run.opaque_kernels, "Let a kernel that cannot be run take time and touch nothing");
+  add_number<uint32_t>(app, "--kernel-jitter", run.kernel_jitter, 0, 1000,
+                       "Percent by which a kernel may be slower (5)");
   app.add_flag("--torch-ptx", run.torch_ptx, "Run PyTorch's operators from their PTX, in a build that has it");
   app.add_flag("--ignore-races", run.ignore_races,
                "Go on from ThreadSanitizer's reports to the failures that they cause");
