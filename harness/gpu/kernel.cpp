@@ -4,14 +4,11 @@
 #include <cstring>
 
 #include "gpu/access.h"
-#include "gpu/virtual_memory.h"
+#include "gpu/kernel_run.h"
 #include "gpu/wait.h"
 
 namespace rankle::gpu {
 namespace {
-
-constexpr Nanos kOpaqueDuration = 10 * trace::kMicrosecond;
-constexpr Nanos kPollInterval = 100 * trace::kMicrosecond;
 
 uint64_t globals_of(Module& module, Context& context) {
   if (module.code.globals_bytes() == 0) return 0;
@@ -33,121 +30,7 @@ bool fits_device(const ptx::Dim3& grid, const ptx::Dim3& block) {
   return block_fits && grid_fits && threads >= 1 && threads <= kThreadsPerBlock;
 }
 
-// Memory from a pool is open to peers through cudaMemPoolSetAccess, which is taken as given.
-bool may_use(const Context& context, const Allocation& allocation) {
-  return allocation.kind != MemoryKind::kDevice || allocation.context == &context || allocation.stream_ordered ||
-         std::count(context.peers.begin(), context.peers.end(), allocation.context) > 0;
-}
-
-[[noreturn]] void report_kernel_failure(const Work& work, const ptx::Result& result) {
-  const Origin& origin = work.task.origin;
-  const AllocationPtr allocation = memory().near(result.fault_address);
-  const bool is_inside = allocation != nullptr && !allocation->reserved && result.fault_address < allocation->range.end;
-  if (is_inside && allocation->freed.actor == kNone) check_is_alive(*allocation, work);
-  std::string summary = result.message;
-  if (is_inside && allocation->live) {
-    if (!may_use(*work.stream->context, *allocation)) {
-      summary += text(": the memory is on GPU ", allocation->context->gpu, ", and peer access is not enabled");
-    }
-  } else if (result.fault_address != 0) {
-    report_bad_address(origin, text(summary, ": it is"), result.fault_address);
-  }
-  add_evidence(describe(origin), origin);
-  platform::report(trace::FindingKind::kFailure, summary, origin.site);
-}
-
-std::string why_it_cannot_run(const Work& work, const ptx::Result& result) {
-  const std::string_view name = work.task.origin.kernel;
-  const std::string& no_adapter = process().why_operators_need_ptx;
-  if (!no_adapter.empty() && name.find("2at6native") != name.npos) {
-    return text("PyTorch's kernels cannot run from their PTX, and not on the CPU, because ", no_adapter);
-  }
-  if (work.task.origin.operation == nullptr) return result.message;
-  return explain_operator(work, "rankle knows no CPU form of it, and its kernel has no PTX that rankle can run");
-}
-
-void record_accesses(Work& work, const ptx::Result& result) {
-  for (const Range& range : result.atomic_reads) acquire(work, range);
-  for (const Range& range : result.reads) access(work, range, Use::kRead);
-  for (const Range& range : result.writes) access(work, range, Use::kWrite);
-  for (const Range& range : result.atomics) access(work, range, Use::kAtomic);
-  // What a kernel reads atomically depends on the order in which kernels run.
-  if (!result.atomics.empty() || !result.atomic_reads.empty()) {
-    platform::touch(subtopic(process().topic, "atomics"), result.atomics.empty() ? Access::kRead : Access::kWrite);
-  }
-}
-
-void await_memory(const Work& work) {
-  const std::string what = text("memory that ", describe(work.task.origin), " polls");
-  platform::note_poll(what, Hang::kPlain);
-  platform::block({work.task.origin, [&] { return Blocked{.what = what, .stack = work.task.origin.stack}; },
-                   platform::now() + kPollInterval, world::Timer::kSleep});
-}
-
-void run_kernel(Work& work, Function& function, ptx::Launch launch) {
-  if (process().sticky_error != cudaSuccess) return;
-  const Context& context = *work.stream->context;
-  launch.start_ns = work.time;
-  launch.find_allocation = [&context](uint64_t address) -> std::optional<Range> {
-    const AllocationPtr allocation = memory().find_live(address);
-    if (allocation != nullptr && allocation->reserved) {
-      const Range usable = usable_from(*allocation, address, allocation->range.end, &context);
-      return usable.begin != usable.end ? std::optional(usable) : std::nullopt;
-    }
-    if (allocation == nullptr || !may_use(context, *allocation)) return std::nullopt;
-    return allocation->range;
-  };
-  ptx::Execution execution(function.module->code, *function.kernel, std::move(launch));
-  for (;;) {
-    const ptx::Result result = execution.run();
-    if (!result.output.empty()) platform::print(1, result.output);
-    record_accesses(work, result);
-    work.time += static_cast<Nanos>(result.duration_ns);
-    switch (result.status) {
-      case ptx::Status::kOk:
-        return;
-      case ptx::Status::kWaiting:
-        await_memory(work);
-        break;
-      case ptx::Status::kAssert:
-        return fail_on_device(work, cudaErrorAssert, result.message);
-      case ptx::Status::kTrap:
-        return fail_on_device(work, cudaErrorLaunchFailure, result.message);
-      case ptx::Status::kUnsupported:
-        return run_as_opaque(work, why_it_cannot_run(work, result));
-      case ptx::Status::kTooLong:
-        platform::lose_control(result.message);
-      case ptx::Status::kNeverEnds:
-        add_evidence(describe(work.task.origin), work.task.origin);
-        platform::report(trace::FindingKind::kDeadlock, result.message, work.task.origin.site);
-      case ptx::Status::kFault:
-        report_kernel_failure(work, result);
-    }
-  }
-}
-
 }  // namespace
-
-void run_as_opaque(Work& work, std::string_view why) {
-  if (!platform::settings().opaque_kernels) {
-    add_evidence(describe(work.task.origin), work.task.origin);
-    platform::lose_control(text(why, "; --opaque-kernels runs such kernels as steps that do nothing"));
-  }
-  platform::journal().remark(
-      text("The ", describe(work.task.origin), " was opaque: its results and accesses are missing."));
-  work.time += kOpaqueDuration;
-}
-
-std::string explain_operator(const Work& work, std::string_view why) {
-  return text(work.task.origin.operation, " cannot run: ", why,
-              ". Try it on CPU tensors, or try conda-forge's PyTorch with --torch-ptx");
-}
-
-void fail_on_device(const Work& work, cudaError_t error, std::string_view message) {
-  platform::print(2, std::string(message) + "\n");
-  platform::touch(work.stream->context->topic, Access::kWrite);
-  process().sticky_error = error;
-}
 
 Function& Module::declare(std::string_view name) {
   return functions.try_emplace(std::string(name), Function{this, std::string(name)}).first->second;
@@ -223,7 +106,7 @@ cudaError_t make_task(Function& function, Context& context, const Launch& launch
   task = {here(), cudaGraphNodeTypeKernel, [&function, shape, parameters = std::move(parameters)](Work& work) {
             ptx::Launch whole = shape;
             whole.parameters = parameters;
-            run_kernel(work, function, std::move(whole));
+            run_kernel(work, function.module->code, *function.kernel, whole);
           }};
   task.origin.kernel = function.name.c_str();
   return cudaSuccess;

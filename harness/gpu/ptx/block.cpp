@@ -4,7 +4,7 @@
 
 namespace rankle::ptx {
 
-Block::Block(Machine& machine, uint64_t number, std::vector<WarpMemory>& spare) : spare_(spare) {
+Block::Block(Machine& machine, uint64_t number, std::vector<WarpMemory>& spare) : machine_(machine), spare_(spare) {
   const Launch& launch = machine.launch;
   const Executable& code = machine.code;
   memory_.index = unflatten(number, launch.grid);
@@ -30,6 +30,7 @@ void Block::run() {
     warp.run();
     if (warp.live() == 0) spare_.push_back(warp.take_memory());
     for_each_lane(barriers_.in_use, [&](uint32_t index) { release_if_complete(index); });
+    if (machine_.pausing) return;
   }
   if (!has_finished() && std::none_of(warps_.begin(), warps_.end(), [](const Warp& warp) { return warp.can_run(); })) {
     throw Stop{Status::kNeverEnds, position() + ": waits at a barrier or shuffle that other threads never reach"};

@@ -12,7 +12,7 @@ class Block {
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
 
-  // Gives each warp one turn. Throws Stop.
+  // Gives each warp one turn, unless the launch pauses. Throws Stop.
   void run();
   bool has_finished() const { return !first_unfinished(); }
   uint64_t cycles() const;
@@ -23,6 +23,7 @@ class Block {
   const Warp* first_unfinished() const;
   void release_if_complete(uint32_t index);
 
+  const Machine& machine_;
   BlockMemory memory_;
   Barriers barriers_;
   std::vector<Warp> warps_;

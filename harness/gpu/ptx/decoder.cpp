@@ -14,8 +14,9 @@ void reach_not_modelled(Step& step, const Instruction& instruction) {
 }
 
 void decode_statement(Decoder& decoder, Statement& statement) {
-  for (const auto family : {decode_move, decode_memory, decode_compare, decode_convert, decode_warp, decode_control,
-                            decode_atomic, decode_matrix, decode_float, decode_integer, decode_bits}) {
+  for (const auto family :
+       {decode_move, decode_memory, decode_compare, decode_convert, decode_warp, decode_control, decode_atomic,
+        decode_matrix, decode_mbarrier, decode_texture, decode_wmma, decode_float, decode_integer, decode_bits}) {
     if (family(decoder, statement)) return statement.expect_all_taken();
   }
   throw NotModelled("");
@@ -112,7 +113,7 @@ void Decoder::decode_directive() {
 // `.loc file line column`, maybe with `, function_name label+offset, inlined_at file line column`.
 void Decoder::decode_location() {
   const auto read = [&] {
-    const Location place{linker_.program().file_name(lexer_.integer()), lexer_.integer()};
+    const Location place{linker_.program().file_name(lexer_.integer(), unit()), lexer_.integer()};
     lexer_.integer();
     return place;
   };

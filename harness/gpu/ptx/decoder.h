@@ -22,11 +22,13 @@ class Decoder {
   Function decode();
 
   Linker& linker() { return linker_; }
+  Unit unit() const { return text_.unit; }
 
   // Operands. Reading one that is not a register or a number emits the steps that compute it.
   Row source(const Operand& operand, Type type = kB64);
   Row destination(const Operand& operand);
   Address address(const Operand& operand, Space space);
+  Row full_address(const Operand& operand, Space& space);  // With its offset added. `space` may become more exact.
   Slot slot(const Operand& operand);
   bool is_register(const Operand& operand);
   bool is_predicate(const Operand& operand);

@@ -35,6 +35,7 @@ using Handler = void (*)(Step&, const Instruction&);
 // What an instruction does to the flow of control, and the rows that the warp then reads.
 enum class Control : uint8_t {
   kNone,
+  kPausePoint,    // Follows each atomic or volatile access.
   kBranch,        // To `immediate` where rows[0] differs from `variant`.
   kCall,          // Call site `immediate`; rows[0] is the function's address.
   kReturn,        //
@@ -79,7 +80,10 @@ struct Location {
   uint64_t line = 0;
 };
 
+class Program;
+
 struct Executable {
+  const Program* program = nullptr;
   uint32_t kernel = 0;
   std::map<uint32_t, Function> functions;  // By index in the module.
   std::vector<Instruction> instructions;

@@ -12,6 +12,7 @@ namespace {
 
 constexpr uint64_t kLargestBlock = 1024;
 constexpr uint64_t kQuietRoundsPerSample = 16;
+constexpr uint64_t kFirstRoundWithoutClock = 4, kLastRoundWithoutClock = 128;
 
 uint64_t volume(Dim3 shape) {
   uint64_t result = 0;
@@ -47,16 +48,18 @@ Grid::Grid(const Executable& code, const Kernel& kernel, Launch launch, uint64_t
   machine_.globals = {globals, globals + globals_bytes};
 }
 
-Result Grid::run() {
+Result Grid::run(uint64_t waited_ns) {
   Result result;
+  machine_.launch.start_ns += waited_ns;
+  machine_.pausing = machine_.clock_stands = false;
   machine_.allocations.fill({});
   try {
     run_to_end();
+    if (machine_.pausing && (!resident_.empty() || started_ != blocks_)) result.status = Status::kPaused;
   } catch (const Stop& stop) {
     result = {
         .status = stop.status, .message = describe_kernel(name_) + ", " + stop.what, .fault_address = stop.address};
   }
-  for (Resident& resident : resident_) count(resident);
   const auto take = [&](Access access) {
     std::vector<Range> ranges = machine_.footprints[static_cast<size_t>(access)].take();
     const Range own = machine_.workspace_range();
@@ -68,6 +71,11 @@ Result Grid::run() {
   result.atomics = take(Access::kAtomicWrite);
   result.atomic_reads = take(Access::kAtomicRead);
   result.output = std::exchange(machine_.output, {});
+  result.children = std::exchange(machine_.children, {});
+  result.read_clock = std::exchange(machine_.clock_reads, 0) != 0;
+  result.used_heap = std::exchange(machine_.used_heap, false);
+  if (result.status == Status::kPaused) return result;  // So that pauses do not change how long the kernel takes.
+  for (Resident& resident : resident_) count(resident);
   result.duration_ns = duration_ns(std::exchange(machine_.work, {}), blocks_per_multiprocessor_);
   result.thread_instructions = std::exchange(machine_.thread_instructions, 0);
   return result;
@@ -76,9 +84,11 @@ Result Grid::run() {
 void Grid::run_to_end() {
   Repetition repetition;
   while (!resident_.empty() || start_block()) {
-    const uint64_t changes = machine_.changes, polls = machine_.polls;
+    const uint64_t changes = machine_.changes, polls = machine_.polls, global_polls = machine_.global_polls;
     const size_t blocks = resident_.size();
     run_round();
+    if (machine_.pausing) return;
+    machine_.clock_stands = false;
     if (machine_.polls != polls && resident_.size() == blocks) start_block();
     if (machine_.changes != changes || resident_.size() != blocks) {
       repetition = {};
@@ -87,12 +97,22 @@ void Grid::run_to_end() {
       if (machine_.global_reads == repetition.global_reads)
         throw Stop{Status::kNeverEnds, position + ": loops for ever"};
       throw Stop{Status::kWaiting, position + ": polls memory that no running thread of the kernel changes"};
+    } else if (machine_.global_polls != global_polls) {
+      note_polling_round(repetition);
     }
   }
 }
 
+void Grid::note_polling_round(Repetition& repetition) {
+  const uint64_t rounds = ++repetition.polling_rounds;
+  machine_.clock_stands = rounds >= kFirstRoundWithoutClock && rounds <= kLastRoundWithoutClock;
+  if (rounds < rounds_to_spin_) return;
+  rounds_to_spin_ *= 2;
+  throw Stop{Status::kSpinning, resident_.front().block.position() + ": polls memory"};
+}
+
 void Grid::run_round() {
-  for (auto resident = resident_.begin(); resident != resident_.end();) {
+  for (auto resident = resident_.begin(); resident != resident_.end() && !machine_.pausing;) {
     resident->block.run();
     if (resident->block.has_finished()) {
       count(*resident);

@@ -19,7 +19,10 @@ constexpr std::string_view kElfMagic = "\177ELF";
 struct Wrapper {
   uint32_t magic, version;
   const char* fat_binary;
+  const char* const* units;  // In kLinkedWrapper, the fat binaries that nvlink was given. The list ends with null.
 };
+
+constexpr uint32_t kLinkedWrapper = 2;
 
 struct FatHeader {
   uint32_t magic;
@@ -93,6 +96,28 @@ Image read_fat_binary(std::string_view bytes) {
   return best->header.kind == kPtxEntry ? from_text(decompress(*best)) : read_cubin(decompress(*best));
 }
 
+Image read_wrapped(const char* fat_binary) {
+  if (!fat_binary || std::string_view(fat_binary, kFatMagic.size()) != kFatMagic) {
+    throw Malformed("the wrapper does not point to a fat binary");
+  }
+  return read_fat_binary({fat_binary, PTRDIFF_MAX});  // NOLINT(bugprone-string-constructor): its header has the size.
+}
+
+// nvlink's output is machine code alone, so the PTX comes from its inputs.
+Image read_wrapper(const Wrapper& wrapper) {
+  if (wrapper.version != kLinkedWrapper || !wrapper.units) return read_wrapped(wrapper.fat_binary);
+  std::string ptx;
+  bool is_whole = true;
+  for (const char* const* unit = wrapper.units; *unit; ++unit) {
+    const std::string text = read_wrapped(*unit).ptx;
+    is_whole &= !text.empty();
+    if (!text.empty()) ptx.append(text).append("\n");
+  }
+  Image image = is_whole ? Image() : read_wrapped(wrapper.fat_binary);
+  if (!ptx.empty()) image.ptx = std::move(ptx);
+  return image;
+}
+
 }  // namespace
 
 Image read_image(const void* image, size_t size) {
@@ -102,13 +127,7 @@ Image read_image(const void* image, size_t size) {
   // A binary image of unknown size is trusted to be as long as its headers say.
   const std::string_view bytes(start, sized ? size : PTRDIFF_MAX);
   const std::string_view magic(start, strnlen(start, std::min<size_t>(size, 4)));
-  if (magic == kWrapperMagic && !sized) {  // A file cannot hold a pointer.
-    const char* fat_binary = read_at<Wrapper>(bytes, 0).fat_binary;
-    if (!fat_binary || std::string_view(fat_binary, kFatMagic.size()) != kFatMagic) {
-      throw Malformed("the wrapper does not point to a fat binary");
-    }
-    return read_fat_binary({fat_binary, PTRDIFF_MAX});  // NOLINT(bugprone-string-constructor): its header has the size.
-  }
+  if (magic == kWrapperMagic && !sized) return read_wrapper(read_at<Wrapper>(bytes, 0));  // A file holds no pointer.
   if (magic == kFatMagic) return read_fat_binary(bytes);
   if (magic == kElfMagic) return read_cubin(bytes);
   return from_text(sized ? std::string(bytes) : std::string(start));

@@ -14,9 +14,9 @@ struct CubinVariable {
   std::string initial;
 };
 
-// Either PTX, or what the machine code says of its kernels and variables.
+// PTX, and what machine code without any says of its kernels and variables.
 struct Image {
-  std::string ptx;
+  std::string ptx;  // Units that were compiled separately follow each other. Each starts with `.version`.
   std::vector<Kernel> kernels;
   std::vector<CubinVariable> variables;
 };

@@ -6,6 +6,7 @@
 namespace rankle::ptx {
 
 Executable Linker::link(uint32_t kernel) {
+  output_.program = &program_;
   output_.kernel = kernel;
   require(kernel);
   while (!pending_.empty()) {
@@ -32,7 +33,7 @@ void Linker::require(uint32_t function) {
 void Linker::require_all_functions() {
   for (uint32_t index = 0; index < program_.functions().size(); ++index) {
     const FunctionText& function = program_.functions()[index];
-    if (!function.is_kernel && !function.body.empty()) require(index);
+    if (!function.is_kernel) require(index);
   }
 }
 

@@ -32,8 +32,13 @@ std::string_view name_of(Space space) {
 
 Accessor::~Accessor() {
   Machine& machine = step_.machine;
-  machine.polls += access_ == Access::kAtomicRead || access_ == Access::kAtomicWrite;
+  const bool is_atomic = access_ == Access::kAtomicRead || access_ == Access::kAtomicWrite;
+  machine.polls += is_atomic;
   if (sectors_ == 0) return;
+  if (is_atomic && machine.launch.pauses_after) {
+    ++machine.global_polls;
+    machine.pausing |= machine.launch.pauses_after(last_address_, writes(access_));
+  }
   machine.work.sectors += sectors_;
   if (access_ == Access::kWrite) return;  // Nothing waits for a store.
   ++machine.global_reads;

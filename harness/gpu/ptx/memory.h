@@ -43,6 +43,12 @@ class Accessor {
     std::memcpy(place, &value, sizeof value);
   }
 
+  // The atomic update that locate() last served also reads, as one that takes a lock does.
+  void acquire() {
+    if (last_space_ != Space::kGlobal || !step_.machine.launch.pauses_after) return;
+    step_.machine.footprints[static_cast<size_t>(Access::kAtomicRead)].add(last_address_, size_);
+  }
+
   static Space space_of(uint64_t generic_address) {
     const uint64_t window = generic_address - generic_address % kWindowBytes;
     if (window == kSharedWindow) return Space::kShared;
@@ -57,8 +63,8 @@ class Accessor {
   std::byte* global(uint32_t lane, uint64_t address) {
     if (!holds(step_.machine.allocations[0], address)) find_allocation(lane, address);
     step_.machine.footprints[static_cast<size_t>(access_)].add(address, size_);
-    sectors_ += address / kSectorBytes != last_sector_;
-    last_sector_ = address / kSectorBytes;
+    sectors_ += (address ^ last_address_) >= kSectorBytes;
+    last_address_ = address;
     return reinterpret_cast<std::byte*>(address);
   }
   std::byte* within(uint32_t lane, uint64_t offset, std::byte* area, uint64_t size) const {
@@ -75,7 +81,7 @@ class Accessor {
   const Access access_;
   const uint32_t size_;
   Space last_space_ = Space::kGeneric;
-  uint64_t last_sector_ = UINT64_MAX;
+  uint64_t last_address_ = UINT64_MAX;
   uint64_t sectors_ = 0;
 };
 

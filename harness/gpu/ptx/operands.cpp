@@ -53,6 +53,12 @@ Address Decoder::address(const Operand& operand, Space space) {
   return {space, source({.text = operand.text, .negated = operand.negated}), operand.offset};
 }
 
+Row Decoder::full_address(const Operand& operand, Space& space) {
+  const Address found = address(operand, space);
+  space = found.space;
+  return add_offset(*this, found.base, found.offset);
+}
+
 Slot Decoder::slot(const Operand& operand) {
   const auto variable = find_variable(operand.text);
   if (!variable || variable->declaration.space != Space::kLocal) {
@@ -107,7 +113,7 @@ std::optional<Decoder::Symbol> Decoder::find_variable(std::string_view name) {
   for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
     if (const auto symbol = scope->symbols.find(name); symbol != scope->symbols.end()) return symbol->second;
   }
-  const ModuleVariable* variable = linker_.program().find_declaration(name);
+  const ModuleVariable* variable = linker_.program().find_declaration(name, unit());
   if (!variable) return std::nullopt;
   const Declaration& full = variable->declaration;
   return Symbol{{.space = full.space, .name = full.name, .size = full.size, .alignment = full.alignment},
@@ -137,7 +143,7 @@ Row Decoder::symbol_value(std::string_view name) {
     const Address found = address_of(*variable);
     return add_offset(*this, found.base, found.offset);
   }
-  if (const auto function = linker_.program().find_function(name)) return constant(kFunctionWindow + *function);
+  if (const auto function = linker_.program().find_function(name, unit())) return constant(kFunctionWindow + *function);
   if (const auto special = read_special_register(*this, name)) return *special;
   throw NotModelled(quoted(name) + " is unknown");
 }

@@ -10,15 +10,21 @@
 
 namespace rankle::ptx {
 
+// One file that was compiled, counted from 1. Its names are its own unless they are `.visible`, `.weak` or `.common`.
+using Unit = uint32_t;
+inline constexpr Unit kAllUnits = 0;
+
 struct FunctionText {
   std::string_view name;
+  Unit unit = kAllUnits;
   bool is_kernel = false;
   std::vector<Declaration> parameters, results;
-  std::string_view body;  // Empty if the function is only declared.
+  std::string_view body;
 };
 
 struct ModuleVariable {
   Declaration declaration;
+  Unit unit = kAllUnits;
   uint64_t offset = 0;  // In the globals, unless it is shared memory.
 };
 
@@ -35,10 +41,10 @@ class Program {
   uint64_t globals_bytes() const { return globals_bytes_; }
 
   const Kernel* find_kernel(std::string_view name) const;
-  std::optional<uint32_t> find_function(std::string_view name) const;
-  const ModuleVariable* find_declaration(std::string_view name) const;
+  std::optional<uint32_t> find_function(std::string_view name, Unit from) const;
+  const ModuleVariable* find_declaration(std::string_view name, Unit from) const;
   const Variable* find_variable(std::string_view name) const;
-  std::string_view file_name(uint64_t index) const;
+  std::string_view file_name(uint64_t index, Unit unit) const;
 
   void initialize_globals(std::byte* globals) const;
 
@@ -46,22 +52,32 @@ class Program {
   const Executable& executable(const Kernel& kernel);
 
  private:
+  enum class Linkage : uint8_t { kInternal, kExternal, kWeak, kVisible };
+  using Name = std::pair<Unit, std::string_view>;
+
   void parse_text();
+  static Linkage parse_linkage(Lexer& lexer);
   void parse_directive(Lexer& lexer);
-  void parse_function(Lexer& lexer, bool is_kernel);
+  void parse_function(Lexer& lexer, Linkage linkage);
+  std::optional<Name> define(std::string_view name, Linkage linkage);
+  void add_machine_code(const std::vector<Kernel>& kernels);
   void add_kernel(const FunctionText& function, uint32_t max_threads);
-  void add_variable(Declaration declaration);
-  uint64_t address_of(const Relocation& relocation, const std::byte* globals) const;
+  void add_variable(Declaration declaration, Linkage linkage);
+  uint64_t address_of(const Relocation& relocation, Unit from, const std::byte* globals) const;
 
   Image image_;
   std::string error_;
   uint32_t architecture_ = 0;
   uint64_t globals_bytes_ = 0;
   std::vector<FunctionText> functions_;
-  std::unordered_map<std::string_view, uint32_t> function_indices_, kernel_indices_;
-  std::map<std::string_view, ModuleVariable> declarations_;
+  Unit unit_ = kAllUnits;  // That is being parsed.
+  std::map<Name, Linkage> linkages_;
+  std::map<Name, uint32_t> function_indices_;
+  std::unordered_map<std::string_view, uint32_t> kernel_indices_;
+  std::map<Name, ModuleVariable> declarations_;
   std::map<std::string_view, Variable> variables_;
-  std::map<uint64_t, std::string_view> files_;
+  std::map<std::pair<Unit, uint64_t>, std::string_view> files_;
+  std::map<std::string_view, uint32_t> kernel_functions_;  // In `functions_`.
   std::map<std::string, Executable> executables_;
 };
 

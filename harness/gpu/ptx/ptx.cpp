@@ -75,12 +75,12 @@ Execution::Execution(Execution&&) noexcept = default;
 Execution& Execution::operator=(Execution&&) noexcept = default;
 Execution::~Execution() = default;
 
-Result Execution::run() noexcept {
+Result Execution::run(uint64_t waited_ns) noexcept {
   const DefaultFloatMode mode;
   if (grid_) {
     try {
-      Result result = grid_->run();
-      if (result.status != Status::kWaiting) {
+      Result result = grid_->run(waited_ns);
+      if (result.status != Status::kWaiting && result.status != Status::kSpinning && result.status != Status::kPaused) {
         grid_.reset();
         refusal_ = "the launch has already ended";
       }
@@ -91,6 +91,14 @@ Result Execution::run() noexcept {
     }
   }
   return {.status = Status::kUnsupported, .message = refusal_, .duration_ns = duration_ns({}, 1)};
+}
+
+std::optional<std::string> extract_ptx(const void* image, size_t size) noexcept {
+  try {
+    return read_image(image, size).ptx;
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace rankle::ptx

@@ -108,6 +108,12 @@ struct DeviceModel {
   static constexpr uint32_t kClockKilohertz = 1'000'000;  // So clock64() counts nanoseconds.
 };
 
+// What malloc and free use on the device. `find_allocation` must know the blocks.
+struct Heap {
+  std::function<uint64_t(uint64_t bytes)> allocate;  // 0 if there is no room.
+  std::function<bool(uint64_t address)> release;     // False if no live block starts there.
+};
+
 struct Launch {
   Dim3 grid, block;
   uint32_t dynamic_shared_bytes = 0;
@@ -117,6 +123,10 @@ struct Launch {
   uint64_t start_ns = 0;  // Virtual time, for %globaltimer and clock64().
   // Counted in instructions issued for a warp. The default is about a minute of real time.
   uint64_t instruction_limit = 1'000'000'000;
+  Heap heap;
+  // Asked after each atomic or volatile access to global memory: whether `run` should end there with kPaused. If it is
+  // empty, the kernel gives way only while its whole state repeats, and never with kSpinning.
+  std::function<bool(uint64_t address, bool writes)> pauses_after;
 };
 
 enum class Status : uint8_t {
@@ -126,8 +136,20 @@ enum class Status : uint8_t {
   kTrap,         // __trap().
   kUnsupported,  // No PTX, or a thread reached an instruction that is not modelled. The message names it.
   kWaiting,      // Every unfinished thread polls global memory. Run again once something else may have changed it.
+  kSpinning,     // The same, but it also counts or computes, so it may end by itself.
+  kPaused,       // Launch::pauses_after asked for it. Time and instructions are counted by a later `run`.
   kNeverEnds,    // A barrier that cannot complete, or a loop that changes nothing and reads no memory.
   kTooLong,      // `instruction_limit` was reached. The kernel may or may not be at fault.
+};
+
+// Work that a kernel has queued from the device: another kernel, or a copy if `kernel` is empty.
+struct Child {
+  std::string_view kernel;
+  Dim3 grid, block;
+  uint32_t dynamic_shared_bytes = 0;
+  std::vector<std::byte> parameters;
+  Range from, to;
+  bool is_tail = false;  // It starts when the kernel and its other children have ended.
 };
 
 struct Result {
@@ -140,6 +162,9 @@ struct Result {
   std::string output;        // What printf wrote.
   uint64_t duration_ns = 0;  // Of this `run`. Positive, and the same for the same work.
   uint64_t thread_instructions = 0;
+  std::vector<Child> children;
+  bool read_clock = false;
+  bool used_heap = false;
 };
 
 class Grid;
@@ -152,13 +177,18 @@ class Execution {
   Execution& operator=(Execution&&) noexcept;
   ~Execution();
 
-  // Runs as far as possible; writes take effect at once. Only after kWaiting may it be called again.
-  Result run() noexcept;
+  // Runs as far as possible; writes take effect at once. It may be called again after kWaiting, kSpinning and
+  // kPaused. The kernel's clock first moves on by `waited_ns`.
+  Result run(uint64_t waited_ns = 0) noexcept;
 
  private:
   std::unique_ptr<Grid> grid_;
   std::string refusal_;
 };
+
+// The PTX in an image, for linking: the texts of several, one after another, are an image too. Nothing if the image is
+// malformed, and empty if it has machine code alone.
+std::optional<std::string> extract_ptx(const void* image, size_t size) noexcept;
 
 // How many blocks of this shape fit on one multiprocessor at once, for the occupancy calls.
 uint32_t resident_blocks(uint32_t threads_per_block, uint32_t shared_bytes) noexcept;

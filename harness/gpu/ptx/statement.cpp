@@ -28,23 +28,26 @@ void close(Lexer& lexer, std::string_view bracket) {
   if (!lexer.accept(bracket)) throw NotModelled("it has " + quoted(lexer.peek()));
 }
 
+std::vector<Operand> parse_list(Lexer& lexer) {
+  const std::string_view bracket = lexer.next() == "{" ? "}" : ")";
+  std::vector<Operand> items;
+  if (lexer.accept(bracket)) return items;
+  do {
+    items.push_back(parse_plain(lexer));
+  } while (lexer.accept(","));
+  close(lexer, bracket);
+  return items;
+}
+
 Operand parse_operand(Lexer& lexer) {
   if (lexer.accept("[")) {
     Operand address = parse_plain(lexer);
     address.form = Operand::Form::kAddress;
+    if (lexer.accept(",")) address.items = lexer.peek() == "{" ? parse_list(lexer) : std::vector{parse_plain(lexer)};
     close(lexer, "]");
     return address;
   }
-  if (lexer.peek() == "{" || lexer.peek() == "(") {
-    const std::string_view bracket = lexer.next() == "{" ? "}" : ")";
-    Operand list{.form = Operand::Form::kList};
-    if (lexer.accept(bracket)) return list;
-    do {
-      list.items.push_back(parse_plain(lexer));
-    } while (lexer.accept(","));
-    close(lexer, bracket);
-    return list;
-  }
+  if (lexer.peek() == "{" || lexer.peek() == "(") return {.form = Operand::Form::kList, .items = parse_list(lexer)};
   Operand first = parse_plain(lexer);
   if (!lexer.accept("|")) return first;
   return {.form = Operand::Form::kPair, .items = {first, parse_plain(lexer)}};

@@ -12,7 +12,7 @@ namespace rankle::ptx {
 struct Operand {
   enum class Form : uint8_t {
     kPlain,    // `%r1`, `-5`, `!%p`, `name+4`
-    kAddress,  // `[%rd1+8]`
+    kAddress,  // `[%rd1+8]`, or `[texture, {x, y}]` with its coordinates as items
     kList,     // `{a, b}` or `(a, b)`
     kPair,     // `a|b`
   };

@@ -45,6 +45,13 @@ struct Machine {
   uint64_t changes = 0;  // Stores that changed global or shared memory.
   uint64_t global_reads = 0;
   uint64_t polls = 0;  // Atomic and volatile accesses, and sleeps.
+  uint64_t global_polls = 0;
+  uint64_t clock_reads = 0;
+  bool clock_stands = false;  // To find out whether a loop changes anything but its readings of the clock.
+  bool pausing = false;
+  bool used_heap = false;
+  std::map<uint64_t, Child> described;  // Launches from the device, by the buffer in which they await their arguments.
+  std::vector<Child> children;
 
   Range workspace_range() const {
     const auto begin = reinterpret_cast<uint64_t>(workspace.data());

@@ -53,7 +53,7 @@ void Warp::take_turn() {
   while (true) {
     Path* path = pick();
     if (!path && complete_exchanges()) continue;
-    if (!path || loops_left_ == 0) return;
+    if (!path || loops_left_ == 0 || machine_.pausing) return;
     run_path(*path);
     for (Path& added : split_) paths_.push_back(std::move(added));
     split_.clear();
@@ -106,13 +106,19 @@ void Warp::run_path(Path& path) {
                    first_lane(path.mask)};
       }
     }
-    if (instruction.control != Control::kNone) return transfer(path, step, instruction);
-    instruction.run(step, instruction);
+    if (instruction.control == Control::kNone) {
+      instruction.run(step, instruction);
+    } else if (instruction.control != Control::kPausePoint || machine_.pausing) {
+      return transfer(path, step, instruction);
+    }
   }
 }
 
 void Warp::transfer(Path& path, const Step& step, const Instruction& instruction) {
   switch (instruction.control) {
+    case Control::kPausePoint:
+      ++path.pc;
+      return;
     case Control::kBranch:
       return branch(path, step, instruction);
     case Control::kCall:

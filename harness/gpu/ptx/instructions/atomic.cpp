@@ -50,7 +50,7 @@ uint64_t combine_floats(Update operation, Type type, uint64_t old, uint64_t b) {
   return result;
 }
 
-// rows: the old value, the address, the operands b and c, and the Kind of a floating-point type.
+// rows: the old value, the address, the operands b and c, the Kind of a floating-point type, and whether it acquires.
 template <class T>
 void apply_atomically(Step& step, const Instruction& instruction) {
   const auto options = std::bit_cast<MemoryOptions>(instruction.variant);
@@ -61,6 +61,7 @@ void apply_atomically(Step& step, const Instruction& instruction) {
   for_each_lane(step.mask, [&](uint32_t lane) {
     const auto operand = [&](size_t index) { return step.in(instruction.rows[index])[lane]; };
     std::byte* place = accessor.locate(lane, operand(1) + instruction.immediate);
+    if (operand(5)) accessor.acquire();
     const T old = load<T>(place);
     accessor.store<T>(place, type.is_float() ? combine_floats(operation, type, old, operand(2))
                                              : combine_integers<T>(operation, old, operand(2), operand(3)));
@@ -73,6 +74,7 @@ void apply_atomically(Step& step, const Instruction& instruction) {
 bool decode_atomic(Decoder& decoder, Statement& statement) {
   const bool has_result = statement.opcode() == "atom";
   if (!has_result && statement.opcode() != "red") return false;
+  const bool is_marked_acquiring = statement.take_one_of({"acquire", "acq_rel"}).has_value();
   take_ordering(statement);
   take_cache_hints(statement);
   statement.take("noftz");
@@ -90,14 +92,17 @@ bool decode_atomic(Decoder& decoder, Statement& statement) {
   const auto values = statement[has_result + 1].elements();
   if (has_result && statement[0].elements().size() != values.size()) throw NotModelled("");
   const Row other = operation == Update::kCompareAndSwap ? decoder.source(statement[3], type) : decoder.constant(0);
+  // Locks are built from these. Two kernels that only add to one counter are not ordered by it.
+  const bool acquires = is_marked_acquiring || operation == Update::kCompareAndSwap || operation == Update::kExchange;
 
   // A vector is atomic element by element. Results are written last, since they may replace the operands.
   std::vector<Row> results;
   for (const Operand& value : values) {
     const uint64_t offset = address.offset + results.size() * type.bytes();
     results.push_back(decoder.temporary());
-    Instruction& instruction = decoder.emit(handler, {results.back(), address.base, decoder.source(value, type), other,
-                                                      decoder.constant(to_bits(type.kind))});
+    Instruction& instruction =
+        decoder.emit(handler, {results.back(), address.base, decoder.source(value, type), other,
+                               decoder.constant(to_bits(type.kind)), decoder.constant(acquires)});
     instruction.immediate = offset;
     instruction.variant = std::bit_cast<uint32_t>(
         MemoryOptions{address.space, Access::kAtomicWrite, type.count, static_cast<uint8_t>(operation)});
@@ -105,6 +110,7 @@ bool decode_atomic(Decoder& decoder, Statement& statement) {
   for (size_t index = 0; has_result && index < results.size(); ++index) {
     decoder.move(decoder.destination(statement[0].elements()[index]), results[index]);
   }
+  decoder.emit(Control::kPausePoint);
   return true;
 }
 

@@ -3,51 +3,11 @@
 #include <cstdio>
 
 #include "gpu/ptx/bytes.h"
+#include "gpu/ptx/instructions/call.h"
 #include "gpu/ptx/instructions/families.h"
-#include "gpu/ptx/memory.h"
 
 namespace rankle::ptx {
 namespace {
-
-constexpr size_t kLargestOutput = 1 << 20;  // CUDA's default buffer for printf.
-
-// One thread's view of a call.
-class Call {
- public:
-  Call(Step& step, const Instruction& instruction, uint32_t lane)
-      : step_(step), site_(step.machine.code.calls[instruction.immediate]), lane_(lane) {}
-
-  uint64_t argument(size_t index) const {
-    uint64_t value = 0;
-    std::memcpy(&value, bytes_of(site_.arguments[index]), site_.arguments[index].size);
-    return value;
-  }
-  void set_result(uint64_t value) const {
-    if (!site_.results.empty()) std::memcpy(bytes_of(site_.results[0]), &value, site_.results[0].size);
-  }
-  template <class T>
-  T read(uint64_t address) const {
-    return load<T>(Accessor(step_, Space::kGeneric, Access::kRead, sizeof(T)).locate(lane_, address));
-  }
-  std::string string(uint64_t address, size_t longest = kLargestOutput) const {
-    if (address == 0) return "(null)";
-    Accessor accessor(step_, Space::kGeneric, Access::kRead, 1);
-    std::string text;
-    while (text.size() < longest) {
-      const char c = load<char>(accessor.locate(lane_, address++));
-      if (c == '\0') break;
-      text += c;
-    }
-    return text;
-  }
-
- private:
-  std::byte* bytes_of(Slot slot) const { return step_.warp.stack(lane_) + step_.frame.local_begin + slot.offset; }
-
-  Step& step_;
-  const CallSite& site_;
-  uint32_t lane_;
-};
 
 // The arguments lie in a buffer, each at its own alignment.
 class Formatter {
@@ -137,6 +97,7 @@ void fail_assertion(Step& step, const Instruction& instruction) {
 }  // namespace
 
 Handler find_builtin(std::string_view name, const CallSite& site) {
+  if (const Handler handler = find_runtime_call(name, site)) return handler;
   for (const auto* slots : {&site.arguments, &site.results}) {
     if (std::any_of(slots->begin(), slots->end(), [](Slot slot) { return slot.size != 4 && slot.size != 8; }))
       return nullptr;

@@ -12,8 +12,9 @@ constexpr uint32_t kLongestSleep = 1'000'000;  // PTX ISA, `nanosleep`.
 void trap(Step& step, const Instruction&) { throw Stop{Status::kTrap, "it traps", first_lane(step.mask)}; }
 
 void sleep(Step& step, const Instruction& instruction) {
-  step.clock.cycles += std::min<uint32_t>(step.in(instruction.rows[0])[first_lane(step.mask)], kLongestSleep);
   ++step.machine.polls;
+  if (step.machine.clock_stands) return;
+  step.clock.cycles += std::min<uint32_t>(step.in(instruction.rows[0])[first_lane(step.mask)], kLongestSleep);
 }
 
 // `call (results), function, (arguments), prototype`, of which only the function is always there.
@@ -31,19 +32,21 @@ void decode_call(Decoder& decoder, Statement& statement) {
   if (statement.size() > position + 1) site.arguments = slots_at(position + 1);
 
   Linker& linker = decoder.linker();
-  Handler builtin = nullptr;
+  // The device's runtime library defines some built-in functions, in terms of calls that are not documented.
+  const Handler builtin = find_builtin(callee.text, site);
+  const auto index = linker.program().find_function(callee.text, decoder.unit());
+  const bool is_builtin = builtin && (!index || callee.text.starts_with("__cuda"));
   if (decoder.is_register(callee)) {
     linker.require_all_functions();
-  } else if (const auto index = linker.program().find_function(callee.text);
-             index && !linker.program().functions()[*index].body.empty()) {
+  } else if (!is_builtin) {
+    if (!index || callee.text.starts_with("__cudaCDP")) {
+      throw NotModelled("the function " + quoted(callee.text) + " is not modelled, or was compiled without PTX");
+    }
     if (linker.program().functions()[*index].is_kernel) throw NotModelled(quoted(callee.text) + " is a kernel");
     linker.require(*index);
-  } else {
-    builtin = find_builtin(callee.text, site);
-    if (!builtin) throw NotModelled("the function " + quoted(callee.text) + " is not in this module");
   }
   Instruction& instruction =
-      builtin ? decoder.emit(builtin, {}) : decoder.emit(Control::kCall, {decoder.source(callee)});
+      is_builtin ? decoder.emit(builtin, {}) : decoder.emit(Control::kCall, {decoder.source(callee)});
   instruction.immediate = linker.output().calls.size();
   linker.output().calls.push_back(std::move(site));
 }

@@ -15,12 +15,26 @@ bool decode_convert(Decoder& decoder, Statement& statement);
 bool decode_float(Decoder& decoder, Statement& statement);
 bool decode_integer(Decoder& decoder, Statement& statement);
 bool decode_matrix(Decoder& decoder, Statement& statement);
+bool decode_mbarrier(Decoder& decoder, Statement& statement);
 bool decode_memory(Decoder& decoder, Statement& statement);
 bool decode_move(Decoder& decoder, Statement& statement);
+bool decode_texture(Decoder& decoder, Statement& statement);
 bool decode_warp(Decoder& decoder, Statement& statement);
+bool decode_wmma(Decoder& decoder, Statement& statement);
 
 // builtins.cpp: the handler of a call of a function that CUDA itself provides, or null.
 Handler find_builtin(std::string_view name, const CallSite& site);
+
+// device_runtime.cpp: the same for malloc, free and the CUDA runtime's calls from the device.
+Handler find_runtime_call(std::string_view name, const CallSite& site);
+
+// matrix.cpp: an instruction that a whole warp executes together, with a list of rows that hold its fragments.
+Instruction& emit_for_warp(Decoder& decoder, Statement& statement, Handler handler, std::vector<Row> rows, Row offered);
+std::span<const Row> fragments(const Step& step, const Instruction& instruction);
+std::vector<Row> destinations(Decoder& decoder, const Operand& operand, size_t count);
+
+// mbarrier.cpp: the rest of `cp.async.mbarrier`.
+void decode_copy_arrival(Decoder& decoder, Statement& statement);
 
 // special.cpp
 std::optional<Row> read_special_register(Decoder& decoder, std::string_view name);

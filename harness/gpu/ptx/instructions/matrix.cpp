@@ -7,13 +7,6 @@
 namespace rankle::ptx {
 namespace {
 
-std::span<const Row> fragments(const Step& step, const Instruction& instruction) {
-  if (step.mask != ~Mask{0}) {
-    throw Stop{Status::kFault, "a matrix instruction is reached by only part of a warp", first_lane(step.mask)};
-  }
-  return step.machine.code.row_lists[instruction.immediate];
-}
-
 // Lanes 8m to 8m+7 point to the rows of matrix m, which has 8 by 8 elements. `variant` says whether to transpose.
 void load_matrices(Step& step, const Instruction& instruction) {
   const std::span<const Row> results = fragments(step, instruction);
@@ -66,35 +59,14 @@ void multiply_matrices(Step& step, const Instruction& instruction) {
   }
 }
 
-Instruction& emit_for_warp(Decoder& decoder, Statement& statement, Handler handler, std::vector<Row> rows,
-                           Row offered) {
-  statement.take("sync");
-  statement.take("aligned");
-  auto& lists = decoder.linker().output().row_lists;
-  Instruction& instruction =
-      decoder.emit(Control::kWarpExchange, {decoder.temporary(), decoder.constant(~Mask{0}), offered});
-  instruction.run = handler;
-  instruction.immediate = lists.size();
-  lists.push_back(std::move(rows));
-  return instruction;
-}
-
-std::vector<Row> destinations(Decoder& decoder, const Operand& operand, size_t count) {
-  if (operand.elements().size() != count) throw NotModelled("");
-  std::vector<Row> rows;
-  for (const Operand& item : operand.elements()) rows.push_back(decoder.destination(item));
-  return rows;
-}
-
 void decode_ldmatrix(Decoder& decoder, Statement& statement) {
   if (!statement.take("m8n8") || !statement.take("b16")) throw NotModelled("");
   const size_t count = size_t{1} << statement.require_one_of({"x1", "x2", "x4"});
-  const Address address = decoder.address(statement[1], statement.take_space());
-  const Row space = decoder.constant(to_bits(address.space));
+  Space space = statement.take_space();
+  const Row address = decoder.full_address(statement[1], space);
   Instruction& instruction =
-      emit_for_warp(decoder, statement, load_matrices, destinations(decoder, statement[0], count),
-                    decoder.compute(add_integers(), {address.base, decoder.constant(address.offset)}));
-  instruction.rows[3] = space;
+      emit_for_warp(decoder, statement, load_matrices, destinations(decoder, statement[0], count), address);
+  instruction.rows[3] = decoder.constant(to_bits(space));
   instruction.variant = statement.take("trans");
 }
 
@@ -120,6 +92,33 @@ void decode_mma(Decoder& decoder, Statement& statement) {
 }
 
 }  // namespace
+
+std::span<const Row> fragments(const Step& step, const Instruction& instruction) {
+  if (step.mask != ~Mask{0}) {
+    throw Stop{Status::kFault, "a matrix instruction is reached by only part of a warp", first_lane(step.mask)};
+  }
+  return step.machine.code.row_lists[instruction.immediate];
+}
+
+Instruction& emit_for_warp(Decoder& decoder, Statement& statement, Handler handler, std::vector<Row> rows,
+                           Row offered) {
+  statement.take("sync");
+  statement.take("aligned");
+  auto& lists = decoder.linker().output().row_lists;
+  Instruction& instruction =
+      decoder.emit(Control::kWarpExchange, {decoder.temporary(), decoder.constant(~Mask{0}), offered});
+  instruction.run = handler;
+  instruction.immediate = lists.size();
+  lists.push_back(std::move(rows));
+  return instruction;
+}
+
+std::vector<Row> destinations(Decoder& decoder, const Operand& operand, size_t count) {
+  if (operand.elements().size() != count) throw NotModelled("");
+  std::vector<Row> rows;
+  for (const Operand& item : operand.elements()) rows.push_back(decoder.destination(item));
+  return rows;
+}
 
 bool decode_matrix(Decoder& decoder, Statement& statement) {
   if (statement.opcode() == "ldmatrix") {

@@ -71,11 +71,13 @@ void decode_access(Decoder& decoder, Statement& statement, bool is_store) {
   instruction.rows = rows;
   instruction.immediate = address.offset;
   instruction.variant = std::bit_cast<uint32_t>(MemoryOptions{address.space, is_ordered ? ordered : plain, elements});
+  if (is_ordered) decoder.emit(Control::kPausePoint);
 }
 
 // The copy is done at once, so there is nothing to commit or wait for.
 void decode_async_copy(Decoder& decoder, Statement& statement) {
   if (statement.take_one_of({"commit_group", "wait_group", "wait_all"})) return;
+  if (statement.take("mbarrier")) return decode_copy_arrival(decoder, statement);
   const bool has_policy = statement.take("L2::cache_hint");
   take_cache_hints(statement);
   if (statement.take_space() != Space::kShared || statement.take_space() != Space::kGlobal) throw NotModelled("");
@@ -87,10 +89,7 @@ void decode_async_copy(Decoder& decoder, Statement& statement) {
     available =
         decoder.compute(lanewise([](bool ignore_source) { return ignore_source ? 0 : UINT32_MAX; }), {available});
   }
-  const auto full_address = [&](size_t index, Space space) {
-    const Address address = decoder.address(statement[index], space);
-    return decoder.compute(add_integers(), {address.base, decoder.constant(address.offset)});
-  };
+  const auto full_address = [&](size_t index, Space space) { return decoder.full_address(statement[index], space); };
   decoder.emit(copy_to_shared, {full_address(0, Space::kShared), full_address(1, Space::kGlobal), available}).variant =
       size;
 }

@@ -55,10 +55,13 @@ void grid_workspace(Step& step, const Instruction& instruction) {
 void read_clock(Step& step, const Instruction& instruction) {
   constexpr uint64_t kTightLoopCycles = 200, kShare = 128, kLongestSkip = 10'000'000;
   WarpClock& clock = step.clock;
-  if (clock.cycles - clock.last_read > kTightLoopCycles) clock.spin_start = clock.cycles;
-  clock.cycles += std::min((clock.cycles - clock.spin_start) / kShare, kLongestSkip);
-  clock.last_read = clock.cycles;
-  fill(step, instruction.rows[0], (step.machine.launch.start_ns + clock.cycles) >> instruction.variant);
+  ++step.machine.clock_reads;
+  if (!step.machine.clock_stands || clock.last_read == 0) {
+    if (clock.cycles - clock.last_read > kTightLoopCycles) clock.spin_start = clock.cycles;
+    clock.cycles += std::min((clock.cycles - clock.spin_start) / kShare, kLongestSkip);
+    clock.last_read = clock.cycles;
+  }
+  fill(step, instruction.rows[0], (step.machine.launch.start_ns + clock.last_read) >> instruction.variant);
 }
 
 struct SpecialRegister {

@@ -44,8 +44,8 @@ TEST(Launch, FreedMemoryIsAFault) {
 }
 
 TEST(Launch, WhatIsNotModelledIsNamedOnlyIfReached) {
-  expect_stop(launch("tex.1d.v4.s32.s32 {%r0,%r1,%r2,%r3}, [%out, {%t}];"), Status::kUnsupported,
-              "`tex.1d.v4.s32.s32`");
+  expect_stop(launch("tld4.r.2d.v4.s32.f32 {%r0,%r1,%r2,%r3}, [%out, {%t, %t}];"), Status::kUnsupported,
+              "`tld4.r.2d.v4.s32.f32`");
   expect_stop(launch("add.novel.s32 %r0, 1, 2;"), Status::kUnsupported, "modifier `novel`");
   expect_stop(launch("mov.u32 %r0, %clusterid.x;"), Status::kUnsupported, "%clusterid.x");
   expect_stop(launch("call malloc;"), Status::kUnsupported, "`malloc`");

@@ -1,6 +1,10 @@
 // The real NVRTC, run without preemption. Its first compile initialises under a spin lock, and takes mutexes meanwhile:
 // a switch at one of those would leave a second compiling thread spinning where rankle cannot see it.
+// It is also asked for line information, with which a cubin keeps its PTX.
 #include <dlfcn.h>
+
+#include <algorithm>
+#include <vector>
 
 #include "runtime/core/api.h"
 
@@ -15,9 +19,19 @@ void* find_in_nvrtc(const char* name) {
   rankle::runtime::lose_control("the program calls NVRTC, and rankle cannot find that library");
 }
 
+bool asks_for_lines(std::string_view option) {
+  return option == "-lineinfo" || option == "--generate-line-info" || option == "-G" || option == "--device-debug";
+}
+
 }  // namespace
 
 extern "C" int nvrtcCompileProgram(void* program, int count, const char* const* options) {
+  const auto compile = reinterpret_cast<decltype(&nvrtcCompileProgram)>(find_in_nvrtc(__func__));
   const rankle::runtime::Quiet quiet;
-  return reinterpret_cast<decltype(&nvrtcCompileProgram)>(find_in_nvrtc(__func__))(program, count, options);
+  if (rankle::runtime::the_world().settings().first_edition() || count < 0 || (count > 0 && options == nullptr)) {
+    return compile(program, count, options);
+  }
+  std::vector<const char*> all(options, options + count);
+  if (std::ranges::none_of(all, asks_for_lines)) all.push_back("-lineinfo");
+  return compile(program, static_cast<int>(all.size()), all.data());
 }

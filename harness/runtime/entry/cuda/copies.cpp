@@ -1,6 +1,7 @@
 // Copies and memsets.
 #include "runtime/entry/cuda/copies.h"
 
+#include "runtime/entry/cuda/arrays.h"
 #include "runtime/entry/cuda/operators.h"
 
 using namespace rankle::cuda;  // NOLINT(google-build-using-namespace)
@@ -74,13 +75,13 @@ Fill words_of(CUdeviceptr to, Word value, size_t count) {
 
 cudaError_t rankle::cuda::translate(const cudaMemcpy3DParms* parameters, Copy& copy) {
   if (parameters == nullptr) return cudaErrorInvalidValue;
-  if (parameters->srcArray != nullptr || parameters->dstArray != nullptr) not_modelled("with an array");
   const cudaExtent& extent = parameters->extent;
   copy = {place_of(parameters->dstPtr, parameters->dstPos),
           place_of(parameters->srcPtr, parameters->srcPos),
           {extent.width, extent.height, extent.depth},
           parameters->kind};
-  return cudaSuccess;
+  const bool has_array = parameters->srcArray != nullptr || parameters->dstArray != nullptr;
+  return has_array ? place_arrays(*parameters, copy) : cudaSuccess;
 }
 
 extern "C" {

@@ -5,6 +5,7 @@
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 
+#include "gpu/lasting.h"
 #include "gpu/process.h"
 
 namespace rankle::cuda {
@@ -95,13 +96,5 @@ bool has_pytorch_adapter();
 // Hides the library's own memory accesses from ThreadSanitizer, and tells it what host functions are ordered after.
 void enter_library();
 void leave_library();
-
-// A process's one T, which is never destroyed: programs call CUDA from their own destructors.
-template <class T>
-T& lasting() {
-  static T* one = nullptr;
-  if (one == nullptr) one = new T();
-  return *one;
-}
 
 }  // namespace rankle::cuda

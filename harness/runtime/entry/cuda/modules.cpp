@@ -1,9 +1,10 @@
 // Modules and libraries: those that nvcc's code registers, and those that the program loads.
+#include "runtime/entry/cuda/modules.h"
+
 #include <cstdio>
 #include <cstring>
 
 #include "gpu/wait.h"
-#include "runtime/entry/cuda/handles.h"
 
 using namespace rankle::cuda;  // NOLINT(google-build-using-namespace)
 
@@ -53,13 +54,8 @@ cudaError_t load_image(void* handle, const void* image, size_t size, bool in_one
 }
 
 cudaError_t load_file(void* handle, const char* path, bool in_one_context) {
-  if (path == nullptr) return cudaErrorInvalidValue;
-  std::FILE* file = std::fopen(path, "rbe");
-  if (file == nullptr) return cudaErrorFileNotFound;
   std::string image;
-  char chunk[4096];
-  while (const size_t size = std::fread(chunk, 1, sizeof chunk, file)) image.append(chunk, size);
-  std::fclose(file);
+  RANKLE_TRY(read_image_file(path, image));
   return load_image(handle, image.data(), image.size(), in_one_context);
 }
 
@@ -89,6 +85,16 @@ cudaError_t give_function(void* result, const void* stub, bool loads) {
 }  // namespace
 
 namespace rankle::cuda {
+
+cudaError_t read_image_file(const char* path, std::string& image) {
+  if (path == nullptr) return cudaErrorInvalidValue;
+  std::FILE* file = std::fopen(path, "rbe");
+  if (file == nullptr) return cudaErrorFileNotFound;
+  char chunk[4096];
+  while (const size_t size = std::fread(chunk, 1, sizeof chunk, file)) image.append(chunk, size);
+  std::fclose(file);
+  return cudaSuccess;
+}
 
 Function* find_function(const void* handle) {
   const auto entry = registry().functions.find(handle);
@@ -135,7 +141,7 @@ void __cudaRegisterManagedVar(void** module, void** pointer, char*, const char* 
   registry().managed.push_back({pointer, {&registered(module), name}});
 }
 
-// Textures, surfaces and tables of function pointers are refused when something uses them.
+// References to textures and surfaces, and tables of function pointers, are refused when something uses them.
 void __cudaRegisterHostVar() {}
 
 // nvcc's code calls this before the host first touches a __managed__ variable.

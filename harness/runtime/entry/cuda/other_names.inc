@@ -23,6 +23,7 @@ gained_edges StreamUpdateCaptureDependencies
 
 // Other runtime calls.
 alias cudaCtxResetPersistingL2Cache, cudaProfilerStart
+alias cudaDestroySurfaceObject, cudaDestroyTextureObject
 alias cudaEventElapsedTime_v2, cudaEventElapsedTime
 alias cudaGetDeviceProperties_v2, rankleGetDeviceProperties12
 alias cudaGetDriverEntryPointByVersion, rankleGetDriverEntryPointByVersion

@@ -41,7 +41,7 @@ void print(int descriptor, std::string_view bytes) {
   std::fflush(file);
 }
 
-Process& process() { return cuda::lasting<Process>(); }
+Process& process() { return lasting<Process>(); }
 
 Thread& thread() {
   [[gnu::tls_model("initial-exec")]] static thread_local Thread* mine = nullptr;
