@@ -11,6 +11,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -101,6 +102,18 @@ bool namespaces_work() {
   _exit(127);
 }
 
+int make_parcel_socket() {
+  const int fd = socket(AF_UNIX, SOCK_DGRAM, 0);
+  sockaddr_un name{.sun_family = AF_UNIX};
+  auto* address = reinterpret_cast<sockaddr*>(&name);
+  socklen_t size = sizeof name;
+  // Binding no name picks a free one. Once it is connected, no other socket can send to it.
+  if (bind(fd, address, sizeof name.sun_family) != 0 || getsockname(fd, address, &size) != 0 ||
+      connect(fd, address, size) != 0)
+    fail_to("create a socket");
+  return fd;
+}
+
 void arrange_descriptors(const KeeperPlan& plan, int lifeline) {
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
@@ -108,15 +121,16 @@ void arrange_descriptors(const KeeperPlan& plan, int lifeline) {
   setrlimit(RLIMIT_NOFILE, &files);
   const std::pair<int, int> moves[] = {{plan.shared_fd, protocol::kSharedFd},
                                        {plan.knowledge_fd, protocol::kKnowledgeFd},
+                                       {make_parcel_socket(), protocol::kParcelFd},
                                        {plan.output_fd, STDOUT_FILENO},
                                        {plan.output_fd, STDERR_FILENO},
                                        {lifeline, kLifelineFd},
                                        {open("/dev/null", O_RDONLY), STDIN_FILENO}};
-  std::vector<int> copies;  // Above every target but the two high ones, so that no move overwrites a source.
+  std::vector<int> copies;  // Above every target but the high ones, so that no move overwrites a source.
   for (const auto& move : moves) copies.push_back(fcntl(move.first, F_DUPFD, 900));
   for (size_t i = 0; i < copies.size(); ++i) dup2(copies[i], moves[i].second);
-  if (close_range(kLifelineFd + 1, protocol::kKnowledgeFd - 1, 0) != 0) {
-    for (int fd = kLifelineFd + 1; fd < protocol::kKnowledgeFd; ++fd) close(fd);
+  if (close_range(kLifelineFd + 1, protocol::kParcelFd - 1, 0) != 0) {
+    for (int fd = kLifelineFd + 1; fd < protocol::kParcelFd; ++fd) close(fd);
   }
   close_range(protocol::kSharedFd + 1, ~0U, 0);
 }

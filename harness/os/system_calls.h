@@ -53,6 +53,7 @@ enum class Family : uint8_t {
   kDescriptor,
   kSocket,
   kPoll,
+  kTimer,
   kPath,
 };
 

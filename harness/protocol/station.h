@@ -10,8 +10,10 @@
 namespace rankle::protocol {
 
 // Every process of the program inherits these descriptors, and may not close them.
+constexpr int kParcelFd = 1021;  // A socket that is connected to itself; see runtime/entry/syscalls/parcels.h.
 constexpr int kKnowledgeFd = 1022;
 constexpr int kSharedFd = 1023;
+constexpr bool is_reserved(int fd) { return fd >= kParcelFd && fd <= kSharedFd; }
 
 // With one malloc arena and a large cache of stacks, threads seldom map or unmap memory. Restartable sequences belong
 // to a kernel thread.

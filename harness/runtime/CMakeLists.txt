@@ -1,4 +1,4 @@
-rankle_sources(sources ../os base arch core core/spin files entry entry/syscalls entry/net entry/threads
+rankle_sources(sources ../os base arch core core/spin files entry entry/syscalls entry/threads
     adapters/python adapters/sanitizers adapters/tools)
 add_library(rankle_runtime SHARED ${sources})
 rankle_guest_code(rankle_runtime)

@@ -7,7 +7,7 @@
 namespace rankle::world {
 
 // Parts that keep state of their own in the shared heap.
-enum class Tenant : uint8_t { kGpu, kNet, kPython, kTools, kSanitizers, kPoints, kFiles, kCount };
+enum class Tenant : uint8_t { kGpu, kIo, kPython, kTools, kSanitizers, kPoints, kFiles, kCount };
 
 // Memory that all processes of the program share, at one address, and that is put back before each schedule. Pointers
 // within it are fine; vtables and pointers into one process are not.
@@ -20,10 +20,10 @@ class Heap {
   void release(void* block, size_t bytes);
 
   // The tenant's one T, made at first use.
-  template <class T>
-  T& root(Tenant tenant) {
+  template <class T, class... Args>
+  T& root(Tenant tenant, Args&... args) {
     void*& slot = books_.roots[static_cast<int>(tenant)];
-    if (slot == nullptr) slot = new (allocate(sizeof(T))) T();
+    if (slot == nullptr) slot = new (allocate(sizeof(T))) T(args...);
     return *static_cast<T*>(slot);
   }
 

@@ -37,11 +37,11 @@ constexpr long kRestart = -512;
 long dispatch(Syscall& call);
 
 // The families of calls.
-Answer on_socket_call(Syscall& call);  // All but moving bytes through a connected socket.
-Answer on_poll_call(Syscall& call);    // poll, select, epoll, timerfd.
+Answer on_socket_call(Syscall& call);  // All but moving bytes.
+Answer on_poll_call(Syscall& call);    // poll, select, epoll.
+Answer on_timer_call(Syscall& call);
 Answer on_path_call(Syscall& call);
 Answer on_descriptor_call(Syscall& call);
-Answer on_file_lock_call(Syscall& call);
 Answer on_process_call(Syscall& call);
 Answer on_identity_call(Syscall& call);
 Answer on_signal_call(Syscall& call);

@@ -38,7 +38,7 @@ const char* real_path(const char* path);
 
 // Opens the private copy of the user's file or folder that `fd` is open on. Negative if there is none.
 long open_successor(int fd, int flags, bool is_folder);
-// Before a file is locked or mapped for sharing: schedules must not meet in it. Returns a new descriptor for what is to
+// Before a file is mapped for sharing, or a folder is locked. Returns a new descriptor for what is to
 // take its place, or a negative number.
 long open_private_twin(int fd, int flags, uint64_t largest);
 

@@ -61,6 +61,12 @@ bool Command::reads_input() const {
          });
 }
 
+bool Command::names_descriptor(int fd) const {
+  const auto words = arguments(argv);
+  const Text<32> ending("/fd/", fd);
+  return std::any_of(words.begin(), words.end(), [&](std::string_view word) { return word.ends_with(ending.view()); });
+}
+
 bool Command::names_descriptors() const {
   const auto words = arguments(argv);
   return std::any_of(words.begin(), words.end(),

@@ -17,6 +17,7 @@ struct Command {
   bool is_query() const;
   bool reads_input() const;
   bool names_descriptors() const;
+  bool names_descriptor(int fd) const;
 };
 
 }  // namespace rankle::runtime::tools

@@ -7,7 +7,7 @@
 
 #include "runtime/adapters/tools/cache.h"
 #include "runtime/core/hooks.h"
-#include "runtime/entry/syscalls/descriptors.h"
+#include "runtime/entry/syscalls/channels.h"
 #include "runtime/entry/syscalls/files.h"
 
 namespace rankle::runtime::tools {
@@ -16,18 +16,31 @@ namespace {
 constexpr Nanos kBuildTime = 2 * trace::kSecond;
 
 // The tool cannot wait for the program, so all of its input is gathered first.
-void gather_input(Buffer& input) {
-  if (descriptor(STDIN_FILENO).kind != DescriptorKind::kChannel) {
-    input.read_from(STDIN_FILENO);
+void gather_input(int fd, Buffer& input) {
+  if (descriptor(fd).kind != DescriptorKind::kChannel) {
+    input.read_from(fd);
     return;
   }
   ucontext_t no_registers{};
   char chunk[4096];
   for (;;) {
-    Syscall read{SYS_read, {STDIN_FILENO, to_register(chunk), sizeof chunk}, &no_registers};
-    const long size = receive_from_channel(read);
+    const long size = receive_from_channel({SYS_read, {fd, to_register(chunk), sizeof chunk}, &no_registers});
     if (size <= 0) return;
     input.append({chunk, static_cast<size_t>(size)});
+  }
+}
+
+// A pipe that the command line names, as in `cc -x c <(generate)`, becomes a file for the tool. The world still has the
+// pipe under that number.
+void swap_pipes_for_files(const Command& command) {
+  for (int fd = STDERR_FILENO + 1; fd < descriptor_limit(); ++fd) {
+    if (channel_of<os::Pipe>(fd) == nullptr || !command.names_descriptor(fd)) continue;
+    Buffer input;
+    if (description(fd)->reads()) gather_input(fd, input);
+    const File file(sys(SYS_memfd_create, "rankle-pipe", 0));
+    file.write(input.view());
+    sys(SYS_lseek, file.fd(), 0, SEEK_SET);
+    sys(SYS_dup2, file.fd(), fd);
   }
 }
 
@@ -74,12 +87,23 @@ void pass_on(int fd, std::string_view bytes) {
   }
 }
 
+void pass_on_to_pipes(const Command& command) {
+  for (int fd = STDERR_FILENO + 1; fd < descriptor_limit(); ++fd) {
+    if (channel_of<os::Pipe>(fd) == nullptr || !command.names_descriptor(fd) || description(fd)->reads()) continue;
+    Buffer output;
+    sys(SYS_lseek, fd, 0, SEEK_SET);
+    output.read_from(fd);
+    pass_on(fd, output.view());
+  }
+}
+
 }  // namespace
 
 int run_build_tool(const char* path, char* const* argv, char* const* envp) {
   const Command command{path, argv, envp};
   Buffer input;
-  if (command.reads_input()) gather_input(input);
+  if (command.reads_input()) gather_input(STDIN_FILENO, input);
+  swap_pipes_for_files(command);
   step({.kind = OpKind::kTool, .site = trace::hash_text(command.name())}, "build");
   describe_step(command);
   take_time(command);
@@ -95,6 +119,7 @@ int run_build_tool(const char* path, char* const* argv, char* const* envp) {
   the_world().note_progress();
   pass_on(STDOUT_FILENO, record.output());
   pass_on(STDERR_FILENO, record.errors());
+  pass_on_to_pipes(command);
   return record.status();
 }
 

@@ -1,108 +1,16 @@
-// Moving bytes through pipes, sockets and eventfds, and waiting for them.
-#include <fcntl.h>
-#include <poll.h>
-#include <sys/socket.h>
-#include <sys/uio.h>
+#include "runtime/entry/syscalls/channels.h"
+
+#include <sys/eventfd.h>
 
 #include <cerrno>
-#include <csignal>
 
-#include "runtime/core/signals.h"
+#include "os/counter.h"
 #include "runtime/core/steps.h"
-#include "runtime/entry/syscalls/descriptors.h"
 
 namespace rankle::runtime {
-namespace {
 
-int message_flags(const Syscall& call) {
-  if (call.number == SYS_recvfrom || call.number == SYS_sendto) return call.integer(3);
-  return call.number == SYS_recvmsg || call.number == SYS_sendmsg ? call.integer(2) : 0;
-}
-
-bool may_block(const Syscall& call, int fd) {
-  return (message_flags(call) & MSG_DONTWAIT) == 0 && (sys(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) == 0;
-}
-
-// Nobody else runs meanwhile, so nobody sees the flag change.
-long run_without_blocking(const Syscall& call) {
-  const int fd = call.integer(0);
-  const long flags = sys(SYS_fcntl, fd, F_GETFL);
-  if ((flags & O_NONBLOCK) != 0) return call.run();
-  sys(SYS_fcntl, fd, F_SETFL, flags | O_NONBLOCK);
-  const long result = call.run();
-  sys(SYS_fcntl, fd, F_SETFL, flags);
-  return result;
-}
-
-// A plain read or write of the buffer in which the transfer stands after `done` bytes. Its length is 0 at the end.
-Syscall rest_of(const Syscall& call, size_t done, bool sending) {
-  const int flags = message_flags(call);
-  const bool is_socket = descriptor(call.integer(0)).is_socket;
-  Syscall rest{sending ? (is_socket ? SYS_sendto : SYS_write) : SYS_recvfrom, {call.arg[0], 0, 0, flags}, call.context};
-  for (const iovec& buffer : Buffers(call)) {
-    if (done < buffer.iov_len) {
-      rest.arg[1] = to_register(buffer.iov_base) + static_cast<long>(done);
-      rest.arg[2] = static_cast<long>(buffer.iov_len - done);
-      break;
-    }
-    done -= buffer.iov_len;
-  }
-  return rest;
-}
-
-Nanos socket_deadline(int fd, int option) {
-  timeval limit{};
-  socklen_t size = sizeof limit;
-  if (descriptor(fd).is_socket) sys(SYS_getsockopt, fd, SOL_SOCKET, option, &limit, &size);
-  const Nanos nanos = limit.tv_sec * trace::kSecond + limit.tv_usec * trace::kMicrosecond;
-  return nanos == 0 ? kForever : the_world().now() + nanos;
-}
-
-long transfer(Syscall& call, bool sending) {
-  const int fd = call.integer(0);
-  channel_step(call, fd);
-  const bool blocks = may_block(call, fd);
-  const bool wants_all = blocks && (sending || (message_flags(call) & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL);
-  long done = 0;
-  for (Syscall attempt = call;;) {
-    // A FIFO that has not had a writer yet reads as ended, though it does not poll as ready.
-    const bool is_empty_read = !sending && Buffers(call).total() == 0;
-    long result = blocks && !sending && !is_empty_read ? await_ready(call, fd, POLLIN) : 0;
-    if (result == 0) result = run_without_blocking(attempt);
-    if (result == -EAGAIN && blocks && sending) {
-      result = await_ready(call, fd, POLLOUT);
-      if (result == 0) continue;
-    }
-    if (result == -EPIPE && done == 0 && (message_flags(call) & MSG_NOSIGNAL) == 0) {
-      raise_signal(local.process, the_world().current(), SIGPIPE);
-    }
-    if (result == -EAGAIN) note_poll(the_world().journal().text(the_world().objects()[descriptor(fd).object].label));
-    if (result <= 0) return done > 0 ? done : result;
-    the_world().note_progress();
-    wake_pollers(interest_in(descriptor(fd)));
-    done += result;
-    attempt = rest_of(call, done, sending);
-    if (!wants_all || attempt.arg[2] == 0) return done;
-  }
-}
-
-}  // namespace
-
-Buffers::Buffers(const Syscall& call) : single_{call.pointer<void>(1), static_cast<size_t>(call.arg[2])} {
-  if (call.number == SYS_sendmsg || call.number == SYS_recvmsg) {
-    all_ = {call.pointer<msghdr>(1)->msg_iov, call.pointer<msghdr>(1)->msg_iovlen};
-  } else if (call.number == SYS_read || call.number == SYS_write || call.number == SYS_pread64 ||
-             call.number == SYS_pwrite64 || call.number == SYS_sendto || call.number == SYS_recvfrom) {
-    all_ = {&single_, 1};
-  } else {
-    all_ = {call.pointer<const iovec>(1), static_cast<size_t>(std::max(call.integer(2), 0))};
-  }
-}
-
-size_t Buffers::total() const {
-  size_t bytes = 0;
-  for (const iovec& buffer : all_) bytes += buffer.iov_len;
-  return bytes;
+bool is_modelled_channel(int fd) {
+  return descriptor(fd).kind == DescriptorKind::kChannel && channel_of<os::Outside>(fd) == nullptr;
 }
 
 uint64_t interest_in(const Descriptor& entry) {
@@ -141,31 +49,67 @@ Wake wait_for_io(const Syscall& call, uint64_t interests, ObjectId object, Nanos
   return wake;
 }
 
-long await_ready(const Syscall& call, int fd, short events) {
-  Nanos deadline = 0;
-  for (pollfd wanted{fd, events, 0}; sys(SYS_poll, &wanted, 1, 0) <= 0;) {
-    if (!may_block(call, fd)) return -EAGAIN;
-    if (deadline == 0) deadline = socket_deadline(fd, (events & POLLIN) != 0 ? SO_RCVTIMEO : SO_SNDTIMEO);
-    const Descriptor entry = descriptor(fd);
-    const Wake wake = wait_for_io(call, interest_in(entry), entry.object, deadline);
-    touch_channel(entry, Access::kWrite);
-    if (wake != Wake::kWoken) return wake == Wake::kTimeout ? -EAGAIN : kRestart;
+uint32_t readiness_of(int fd) {
+  if (descriptor(fd).kind == DescriptorKind::kClosed) return POLLNVAL;
+  if (descriptor(fd).kind != DescriptorKind::kChannel) return os::kReadable | os::kWritable;
+  if (auto* outside = channel_of<os::Outside>(fd)) {
+    pollfd asked{fd, os::kReadable | os::kWritable | POLLPRI | POLLRDHUP, 0};
+    while (sys(SYS_poll, &asked, 1, 0) == -EINTR) continue;
+    outside->set_readiness(asked.revents);
   }
+  return os::readiness(*description(fd));
+}
+
+ChannelInUse::ChannelInUse(const Syscall& call, int fd)
+    : call_(call),
+      fd_(fd),
+      entry_(descriptor(fd)),
+      description_(*description(fd)),
+      hold_(io().hold(local.process, description_)) {}
+
+ChannelInUse::~ChannelInUse() {
+  const bool closes = description_.references == 1;
+  io().let_go(local.process, hold_);
+  if (closes) wake_others();
+}
+
+long ChannelInUse::await_change(Nanos deadline) {
+  const Wake wake = wait_for_io(call_, interest_in(entry_), entry_.object, deadline);
+  touch_channel(entry_, Access::kWrite);
+  if (wake != Wake::kWoken) return wake == Wake::kTimeout ? -EAGAIN : kRestart;
+  const bool needs_descriptor = the_world().settings().first_edition() || description_.as<os::Outside>() != nullptr;
+  return needs_descriptor && description(fd_) != &description_ ? -EBADF : 0;
+}
+
+long ChannelInUse::await(uint32_t event) {
+  const auto* socket = description_.as<os::Socket>();
+  const Nanos timeout = socket == nullptr ? 0 : socket->options().timeout(event == POLLIN ? SO_RCVTIMEO : SO_SNDTIMEO);
+  const Nanos deadline = timeout == 0 ? kForever : the_world().now() + timeout;
+  for (;;) {
+    // A socket with a timeout is never restarted: signal(7).
+    if (const long error = await_change(deadline)) return error == kRestart && timeout != 0 ? -EINTR : error;
+    const uint32_t events = description_.as<os::Outside>() != nullptr ? readiness_of(fd_) : os::readiness(description_);
+    if ((events & (event | POLLHUP | POLLERR)) != 0) return 0;
+  }
+}
+
+long open_pipe(long placeholder, int flags) {
+  return open_channel(placeholder, flags & (O_ACCMODE | O_NONBLOCK | O_APPEND | O_DIRECT),
+                      [&]() -> os::Pipe& { return io().pipe(identity_of(placeholder)); });
+}
+
+long create_pipe(int* ends, int flags) {
+  if (const long error = sys(SYS_pipe2, ends, flags)) return error;
+  open_pipe(ends[0], O_RDONLY | (flags & O_NONBLOCK));
+  open_pipe(ends[1], O_WRONLY | flags);
+  channel_of<os::Pipe>(ends[0])->make_anonymous();
   return 0;
 }
 
-long receive_from_channel(Syscall& call) {
-  const long result = transfer(call, false);
-  if (result < 0 || call.number != SYS_recvmsg) return result;
-  auto* message = call.pointer<msghdr>(1);
-  for (cmsghdr* part = CMSG_FIRSTHDR(message); part != nullptr; part = CMSG_NXTHDR(message, part)) {
-    if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS) continue;
-    const size_t count = (part->cmsg_len - CMSG_LEN(0)) / sizeof(int);
-    for (const int fd : std::span(reinterpret_cast<const int*>(CMSG_DATA(part)), count)) forget_descriptor(fd);
-  }
-  return result;
+long create_counter(unsigned count, int flags) {
+  return open_channel(sys(SYS_eventfd2, 0, flags), O_RDWR | (flags & O_NONBLOCK), [&]() -> os::Counter& {
+    return io().make<os::Counter>(io(), count, (flags & EFD_SEMAPHORE) != 0);
+  });
 }
-
-long send_to_channel(Syscall& call) { return transfer(call, true); }
 
 }  // namespace rankle::runtime

@@ -1,5 +1,4 @@
 // What each descriptor of this process is.
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -8,8 +7,9 @@
 #include <charconv>
 #include <utility>
 
+#include "runtime/base/folders.h"
 #include "runtime/core/steps.h"
-#include "runtime/entry/syscalls/descriptors.h"
+#include "runtime/entry/syscalls/channels.h"
 #include "runtime/entry/syscalls/files.h"
 #include "runtime/files/copies.h"
 #include "runtime/files/route.h"
@@ -54,6 +54,20 @@ ObjectId channel_object(const struct stat& info, int fd) {
   return world.objects()[alias].owner;
 }
 
+// A channel with no description was opened by its path, as /dev/stdin is, or else is the kernel's.
+void examine_channel(int fd, const struct stat& info, int flags, Descriptor& entry) {
+  if (io().find(local.process, fd) == nullptr) {
+    const bool is_pipe = S_ISFIFO(info.st_mode) && (flags & O_PATH) == 0;
+    auto& channel = is_pipe ? static_cast<os::Channel&>(io().pipe(identity_of(info))) : io().make<os::Outside>(io());
+    io().install(local.process, fd, &io().open(&channel, flags & (O_ACCMODE | O_NONBLOCK | O_APPEND)));
+  }
+  entry = {.kind = DescriptorKind::kChannel,
+           .stateful = io().find(local.process, fd)->as<os::Outside>() != nullptr,
+           .is_socket = S_ISSOCK(info.st_mode),
+           .object = channel_object(info, fd),
+           .is_anonymous = !S_ISSOCK(info.st_mode) && !S_ISFIFO(info.st_mode)};
+}
+
 void examine(int fd, Descriptor& entry, std::string_view path, int flags) {
   struct stat info {};
   entry = {.kind = DescriptorKind::kDevice, .object = kNone};
@@ -68,10 +82,13 @@ void examine(int fd, Descriptor& entry, std::string_view path, int flags) {
   } else if (S_ISCHR(info.st_mode) && major(info.st_rdev) == 1) {
     if (minor(info.st_rdev) == 8 || minor(info.st_rdev) == 9) entry.kind = DescriptorKind::kRandom;
   } else if (!S_ISLNK(info.st_mode) && !S_ISBLK(info.st_mode)) {
-    entry = {DescriptorKind::kChannel, true, S_ISSOCK(info.st_mode), channel_object(info, fd)};
-    entry.is_anonymous = !S_ISSOCK(info.st_mode) && !S_ISFIFO(info.st_mode);
+    examine_channel(fd, info, flags, entry);
   }
   if (entry.kind == DescriptorKind::kFile) {
+    if (io().find(local.process, fd) == nullptr) {
+      io().install(local.process, fd, &io().open(nullptr, 0));
+      io().find(local.process, fd)->file = identity_of(info);
+    }
     entry.is_folder = S_ISDIR(info.st_mode);
     const bool is_copy = info.st_dev == shared().station.private_device && is_private(fd);
     entry.stateful |= is_copy;
@@ -105,60 +122,76 @@ Descriptor& slot(int fd) {
   return table[fd];
 }
 
-void clear(int fd) {
+void replace(int fd, os::Description* open) {
+  io().install(local.process, fd, open);
   Descriptor& entry = slot(fd);
   if (entry.stateful) count_stateful(-1);
   entry = {};
 }
 
-bool is_ours(int fd) { return fd == protocol::kSharedFd || fd == protocol::kKnowledgeFd; }
-
 void examine_inherited() {
-  const long folder = sys(SYS_open, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  alignas(8) char buffer[2048];
-  for (long size = 0; (size = sys(SYS_getdents64, folder, buffer, sizeof buffer)) > 0;) {
-    for (long at = 0; at < size; at += reinterpret_cast<const dirent64*>(buffer + at)->d_reclen) {
-      const std::string_view name = reinterpret_cast<const dirent64*>(buffer + at)->d_name;
-      int fd = -1;
-      std::from_chars(name.begin(), name.end(), fd);
-      if (fd != folder) descriptor(fd);
-    }
-  }
-  sys(SYS_close, folder);
+  const File folder("/proc/self/fd", O_RDONLY | O_DIRECTORY);
+  for_each_entry(folder.fd(), [&](const dirent64& entry) {
+    const std::string_view name = entry.d_name;
+    int fd = -1;
+    std::from_chars(name.begin(), name.end(), fd);
+    if (fd != folder.fd()) descriptor(fd);
+  });
 }
 
 }  // namespace
 
 Descriptor& descriptor(int fd) {
-  if (fd < 0 || is_ours(fd)) return closed = {.kind = DescriptorKind::kClosed, .object = kNone};
+  if (fd < 0 || protocol::is_reserved(fd)) return closed = {.kind = DescriptorKind::kClosed, .object = kNone};
   Descriptor& entry = slot(fd);
   if (entry.kind == DescriptorKind::kUnknown) examine(fd, entry, {}, 0);
   if (entry.is_users) follow_to_copy(fd, entry);
   return entry;
 }
 
-long forget_descriptor(long fd) {
+os::Description* description(int fd) {
+  return descriptor(fd).kind == DescriptorKind::kClosed ? nullptr : io().find(local.process, fd);
+}
+
+ObjectId object_of_file(int fd) {
+  Descriptor& entry = descriptor(fd);
+  if (entry.object == kNone) entry.object = the_world().object(ObjectKind::kFile, kNone, entry.path);
+  return entry.object;
+}
+
+uint64_t identity_of(struct stat info) {
+  private_files::show_original(info);
+  return trace::mix(info.st_dev, info.st_ino);
+}
+
+uint64_t identity_of(long fd) {
+  struct stat info {};
+  sys(SYS_fstat, fd, &info);
+  return identity_of(info);
+}
+
+long note_new(long fd, os::Description* open) {
   if (fd < 0) return fd;
-  clear(static_cast<int>(fd));
+  replace(static_cast<int>(fd), open);
   descriptor(static_cast<int>(fd));
   return fd;
 }
 
 void note_opened(int fd, std::string_view path, int flags) {
-  clear(fd);
+  replace(fd, nullptr);
   examine(fd, slot(fd), path, flags);
   slot(fd).opener = the_world().current();
   slot(fd).actors_at_open = the_world().actors().size();
 }
 
 void note_closed(int fd) {
-  clear(fd);
+  replace(fd, nullptr);
   slot(fd) = {.kind = DescriptorKind::kClosed, .object = kNone};
 }
 
 void note_copied(int from, int to) {
   const Descriptor original = descriptor(from);
-  clear(to);
+  replace(to, description(from));
   slot(to) = original;
   if (original.stateful) count_stateful(1);
 }
@@ -172,12 +205,12 @@ void make_private(int fd, uint64_t largest) {
 void hold_kernel_state() { count_stateful(1); }
 void release_kernel_state() { count_stateful(-1); }
 
-void keep_state_in(int fd) {
-  if (!std::exchange(descriptor(fd).stateful, true)) count_stateful(1);
-}
-
 void adopt_descriptors() {
   count_stateful(0);
+  io().let_go_of_all(local.process);
+  for (int fd = 0; fd < std::ssize(io().descriptors(local.process)); ++fd) {
+    if (io().find(local.process, fd) != nullptr && sys(SYS_fcntl, fd, F_GETFD) < 0) io().close(local.process, fd);
+  }
   examine_inherited();
 }
 
@@ -196,8 +229,9 @@ void touch_open_descriptors() {
 void close_all_descriptors() {
   touch_open_descriptors();
   for (int fd = 0; fd < table_end; ++fd) {
-    if (table[fd].kind != DescriptorKind::kClosed && !is_ours(fd)) sys(SYS_close, fd);
+    if (table[fd].kind == DescriptorKind::kChannel && table[fd].stateful) sys(SYS_close, fd);
   }
+  io().close_all(local.process);
 }
 
 void close_on_exec_descriptors() {

@@ -5,12 +5,13 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/close_range.h>
-#include <sys/ioctl.h>
 
 #include <cerrno>
 #include <cstring>
 
 #include "runtime/core/steps.h"
+#include "runtime/entry/syscalls/channels.h"
+#include "runtime/entry/syscalls/envelopes.h"
 #include "runtime/entry/syscalls/files.h"
 #include "runtime/files/listing.h"
 
@@ -36,7 +37,7 @@ long read_from(Syscall& call) {
       return -EBADF;
     case DescriptorKind::kRandom: {
       const Buffers buffers(call);
-      for (const iovec& buffer : buffers) fill_with_random_bytes(buffer.iov_base, buffer.iov_len);
+      for (const iovec& buffer : buffers.all()) fill_with_random_bytes(buffer.iov_base, buffer.iov_len);
       return static_cast<long>(buffers.total());
     }
     default: {
@@ -50,10 +51,9 @@ long read_from(Syscall& call) {
 }
 
 long change_file(const Syscall& call, int fd, bool changes_content) {
-  Descriptor& entry = descriptor(fd);
+  const Descriptor& entry = descriptor(fd);
   if (entry.kind != DescriptorKind::kFile) return entry.kind == DescriptorKind::kClosed ? -EBADF : call.run();
-  if (entry.object == kNone) entry.object = the_world().object(ObjectKind::kFile, kNone, entry.path);
-  const ObjectId file = entry.object;
+  const ObjectId file = object_of_file(fd);
   const bool is_log = (sys(SYS_fcntl, fd, F_GETFL) & O_APPEND) != 0;
   step_on_file(call, file, Access::kWrite);
   use_offset(call, fd, true);
@@ -71,7 +71,7 @@ long write_to(Syscall& call) {
   if (descriptor(fd).kind == DescriptorKind::kChannel) return send_to_channel(call);
   if (descriptor(fd).kind != DescriptorKind::kOutput) return change_file(call, fd, true);
   const Buffers buffers(call);
-  for (const iovec& buffer : buffers)
+  for (const iovec& buffer : buffers.all())
     the_world().journal().print({static_cast<char*>(buffer.iov_base), buffer.iov_len});
   return static_cast<long>(buffers.total());
 }
@@ -115,8 +115,8 @@ long duplicate(const Syscall& call) {
   const int from = call.integer(0);
   const bool replaces = (call.number == SYS_dup2 || call.number == SYS_dup3) && call.integer(1) != from;
   if (descriptor(from).kind == DescriptorKind::kClosed) return -EBADF;
-  if (replaces && (call.integer(1) == protocol::kSharedFd || call.integer(1) == protocol::kKnowledgeFd)) {
-    lose_control("the program asked for descriptor 1022 or 1023, which rankle uses");
+  if (replaces && protocol::is_reserved(call.integer(1))) {
+    lose_control("the program asked for a descriptor from 1021 to 1023, which rankle uses");
   }
   const uint64_t interests = replaces ? step_to_close(call, call.integer(1)) : 0;
   const long fd = call.run();
@@ -127,12 +127,9 @@ long duplicate(const Syscall& call) {
 
 long create(const Syscall& call) {
   step({.kind = OpKind::kChannel, .minor = true, .site = call.site()}, call.name());
-  const long result = call.run();
-  if (call.number != SYS_pipe && call.number != SYS_pipe2) return forget_descriptor(result);
-  if (result == 0) {
-    for (const int fd : std::span(call.pointer<int>(0), 2)) forget_descriptor(fd);
-  }
-  return result;
+  const int flags = call.number == SYS_pipe2 || call.number == SYS_eventfd2 ? call.integer(1) : 0;
+  if (call.number == SYS_pipe || call.number == SYS_pipe2) return create_pipe(call.pointer<int>(0), flags);
+  return call.number == SYS_memfd_create ? note_new(call.run()) : create_counter(call.arg[0], flags);
 }
 
 // The order of a folder's entries depends on the file system's history, so it is sorted.
@@ -185,6 +182,19 @@ long copy_between(const Syscall& call, int from, int to) {
 
 }  // namespace
 
+Buffers::Buffers(const Syscall& call) : single_{call.pointer<void>(1), static_cast<size_t>(call.arg[2])} {
+  if (call.number == SYS_sendmsg || call.number == SYS_recvmsg) {
+    all_ = {call.pointer<msghdr>(1)->msg_iov, call.pointer<msghdr>(1)->msg_iovlen};
+  } else if (call.number == SYS_read || call.number == SYS_write || call.number == SYS_pread64 ||
+             call.number == SYS_pwrite64 || is_socket_call(call)) {
+    all_ = {&single_, 1};
+  } else {
+    all_ = {call.pointer<const iovec>(1), static_cast<size_t>(std::max(call.integer(2), 0))};
+  }
+}
+
+size_t Buffers::total() const { return os::Cursor(all_).left(); }
+
 long write_as_program(int fd, std::string_view bytes) {
   ucontext_t nowhere{};
   Syscall call{SYS_write, {fd, to_register(bytes.data()), static_cast<long>(bytes.size())}, &nowhere};
@@ -214,9 +224,12 @@ Answer on_descriptor_call(Syscall& call) {
       return close_one(call, fd);
     case SYS_close_range:
       return close_many(call);
+    case SYS_flock:
     case SYS_fcntl:
       if (descriptor(fd).kind == DescriptorKind::kClosed) return -EBADF;
-      return call.integer(1) == F_DUPFD || call.integer(1) == F_DUPFD_CLOEXEC ? duplicate(call) : call.run();
+      if (const Answer result = on_file_lock_call(call)) return result;
+      return call.integer(1) == F_DUPFD || call.integer(1) == F_DUPFD_CLOEXEC ? duplicate(call)
+                                                                              : control_description(call);
     case SYS_dup:
     case SYS_dup2:
     case SYS_dup3:
@@ -234,7 +247,7 @@ Answer on_descriptor_call(Syscall& call) {
       return result;
     }
     case SYS_lseek:
-      if (descriptor(fd).kind == DescriptorKind::kOutput) return -ESPIPE;
+      if (descriptor(fd).kind == DescriptorKind::kOutput || channel_of<os::Pipe>(fd) != nullptr) return -ESPIPE;
       use_offset(call, fd, call.integer(2) >= SEEK_END && step_to_read(call, fd) != kNone);
       if (descriptor(fd).cursor != 0 && call.integer(2) == SEEK_SET)
         return static_cast<long>(descriptor(fd).cursor = call.arg[1]);
@@ -259,9 +272,7 @@ Answer on_descriptor_call(Syscall& call) {
     case SYS_copy_file_range:
       return copy_between(call, fd, call.integer(2));
     case SYS_ioctl:
-      if (descriptor(fd).kind == DescriptorKind::kChannel && call.integer(1) == FIONREAD)
-        channel_step(call, fd, Access::kRead);
-      return call.run();
+      return descriptor(fd).kind == DescriptorKind::kClosed ? -EBADF : control_device(call);
     default:
       return std::nullopt;
   }

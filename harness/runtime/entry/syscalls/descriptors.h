@@ -1,12 +1,10 @@
-// What this process's file descriptors are, and how to wait for them.
-//
-// Descriptors are real. Since one actor runs at a time, asking the kernel whether one is ready gives an answer that
-// repeats. An actor that must wait queues in the world with a mask of the objects that interest it, and each operation
-// on one of them makes it look again.
+// What this process's file descriptors are. What processes share of them is in the world: os/io.h.
 #pragma once
 
+#include <sys/stat.h>
 #include <sys/uio.h>
 
+#include "os/io.h"
 #include "runtime/core/call.h"
 
 namespace rankle::runtime {
@@ -16,7 +14,7 @@ enum class DescriptorKind : uint8_t {
   kClosed,
   kOutput,   // The standard output or error that rankle gave the program.
   kFile,     // A regular file or a directory.
-  kChannel,  // A pipe, socket, eventfd or epoll.
+  kChannel,  // A pipe, socket, eventfd, timer, epoll or terminal.
   kRandom,   // /dev/urandom
   kDevice,   // Never blocks, and nobody shares anything through it: /dev/null.
 };
@@ -38,13 +36,20 @@ struct Descriptor {
 
 // Looks at the descriptor if it is new. The reference holds until the next step.
 Descriptor& descriptor(int fd);
-// Call when a descriptor is closed, or when the kernel returns a new one. Returns `fd`, which may be an error.
-long forget_descriptor(long fd);
+inline os::Io& io() { return the_world().heap().root<os::Io>(world::Tenant::kIo, the_world().heap()); }
+// Null unless it is a file or a channel.
+os::Description* description(int fd);
+// The object of the file that it is open on, made if need be.
+ObjectId object_of_file(int fd);
+// Which file, FIFO or socket file this is. A private copy has its original's.
+uint64_t identity_of(struct stat info);
+uint64_t identity_of(long fd);
 
+// The kernel has returned a new descriptor, which gets a new description unless one is given. Returns `fd`, which may
+// be an error.
+long note_new(long fd, os::Description* open = nullptr);
 void note_closed(int fd);
 void note_copied(int from, int to);
-// The descriptor now carries a lock.
-void keep_state_in(int fd);
 // Moves it from the user's file to a private copy, unless the file is larger than that.
 void make_private(int fd, uint64_t largest);
 // After an exec.
@@ -58,8 +63,7 @@ class Buffers {
   explicit Buffers(const Syscall& call);
   Buffers(const Buffers&) = delete;
   Buffers& operator=(const Buffers&) = delete;
-  auto begin() const { return all_.begin(); }
-  auto end() const { return all_.end(); }
+  std::span<const iovec> all() const { return all_; }
   size_t total() const;
 
  private:
@@ -67,22 +71,11 @@ class Buffers {
   std::span<const iovec> all_;
 };
 
-uint64_t interest_in(const Descriptor& descriptor);
-// The scheduling point before an operation on a channel.
-void channel_step(const Syscall& call, int fd, Access access = Access::kWrite);
-// The step in progress looks at or changes the channel.
-void touch_channel(const Descriptor& descriptor, Access access);
-// After an operation that may make a descriptor ready.
-void wake_pollers(uint64_t interests);
-// Until `wake_pollers` with one of the interests, the deadline or a signal. `object` names the wait, and may be kNone.
-Wake wait_for_io(const Syscall& call, uint64_t interests, ObjectId object, Nanos deadline = kForever);
-// Until poll() shows one of `events`. Returns 0, kRestart, or -EAGAIN if the descriptor is non-blocking.
-long await_ready(const Syscall& call, int fd, short events);
-
-// read(), write() and their relatives on a channel, with the scheduling point, waiting and waking. `call` may be any of
-// read, readv, recvfrom, recvmsg, write, writev, sendto and sendmsg.
-long receive_from_channel(Syscall& call);
-long send_to_channel(Syscall& call);
+// fcntl(), apart from locks and copies, and ioctl().
+long control_description(const Syscall& call);
+long control_device(const Syscall& call);
+// Empty for an fcntl() that is about something else.
+Answer on_file_lock_call(const Syscall& call);
 
 // A write() as the program would make it, for the output of a build tool.
 long write_as_program(int fd, std::string_view bytes);

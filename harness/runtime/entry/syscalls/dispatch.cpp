@@ -35,9 +35,9 @@ Answer ask_family(Syscall& call, const os::SystemCall& row) {
     case os::Family::kPoll:
       return on_poll_call(call);
     case os::Family::kDescriptor:
-      if (const Answer result = on_socket_call(call)) return result;
-      if (const Answer result = on_file_lock_call(call)) return result;
       return on_descriptor_call(call);
+    case os::Family::kTimer:
+      return on_timer_call(call);
     case os::Family::kPath:
       if (const Answer result = sanitizers::on_own_call(call)) return result;
       return on_path_call(call);

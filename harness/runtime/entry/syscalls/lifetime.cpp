@@ -13,6 +13,7 @@
 #include "runtime/core/hooks.h"
 #include "runtime/core/steps.h"
 #include "runtime/core/trap.h"
+#include "runtime/entry/syscalls/descriptors.h"
 #include "runtime/entry/syscalls/files.h"
 
 namespace rankle::runtime {
@@ -68,6 +69,7 @@ long create_process(const Syscall& call, long flags) {
   const ActorId parent = world.current();
   const ProcessId id = world.add_process(local.process);
   if (id == kNone) end_schedule(parent);
+  io().fork(local.process, id);
   const long pid = sys(SYS_fork);
   if (pid < 0) lose_control(Text("fork failed with error ", -pid, "; memory or processes may be short"));
   if (pid == 0) return begin_child(call, parent, id, flags), 0;
@@ -167,7 +169,6 @@ void exit_process(int wait_status) {
   auto& world = the_world();
   if (world.over()) end_schedule(world.current());
   if (world.is_failure(local.process, wait_status)) report_failure(local.process, wait_status);
-  // Others must see its pipes and file locks go before they run, and the kernel would close them only later.
   if (world.state().live_processes > 1) close_all_descriptors();
   world.finish_process(local.process, wait_status);
   leave_process();
@@ -192,6 +193,7 @@ void kill_process(ProcessId id, int signal) {
   sys(SYS_kill, pid, SIGKILL);
   while (gone.fd >= 0 ? sys(SYS_poll, &gone, 1, -1) < 0 : sys(SYS_kill, pid, 0) == 0) sys(SYS_sched_yield);
   sys(SYS_close, gone.fd);
+  io().close_all(id);
   world.finish_process(id, signal);
   if (world.over()) end_schedule(world.current());
 }

@@ -7,7 +7,7 @@
 #include <charconv>
 
 #include "runtime/core/steps.h"
-#include "runtime/entry/syscalls/descriptors.h"
+#include "runtime/entry/syscalls/channels.h"
 #include "runtime/entry/syscalls/files.h"
 #include "runtime/files/caches.h"
 #include "runtime/files/copies.h"
@@ -90,18 +90,26 @@ long give_working_folder(const Syscall& call) {
 }
 
 // Opening a FIFO blocks. A reader's wait is put off until its first read, which waits for a writer anyway.
-long open_fifo(Syscall& call, int flags_index, ObjectId file) {
-  const long flags = call.arg[flags_index];
+long open_fifo(const Syscall& call, const Path& path, int flags_index, ObjectId file) {
+  const int flags = call.integer(flags_index);
   Syscall attempt = call;
-  attempt.arg[flags_index] |= O_NONBLOCK;
-  long fd = 0;
-  while ((fd = run_privately(attempt)) == -ENXIO && (flags & O_NONBLOCK) == 0) {
+  attempt.arg[flags_index] = O_PATH | (flags & (O_CLOEXEC | O_NOFOLLOW));
+  const bool is_named = !path.view().starts_with("/proc/") && !path.view().starts_with("/dev/fd/");
+  for (;;) {
+    const long fd = run_privately(attempt);
+    if (fd < 0) return fd;
+    if (is_named && !is_in_scratch(path) && !is_private(static_cast<int>(fd))) {
+      the_world().journal().remark(
+          Text<1024>("The FIFO ", path.view(), " was there before. Only the program itself can use it."));
+    }
+    if (!is_named || (flags & O_ACCMODE) != O_WRONLY || io().pipe(identity_of(fd)).has_reader()) {
+      wake_pollers(~uint64_t{0});
+      return open_pipe(fd, flags);
+    }
+    sys(SYS_close, fd);
+    if ((flags & O_NONBLOCK) != 0) return -ENXIO;
     if (wait_for_io(call, ~uint64_t{0}, file) == Wake::kInterrupted) return kRestart;
   }
-  if (fd < 0) return fd;
-  sys(SYS_fcntl, fd, F_SETFL, flags);
-  wake_pollers(~uint64_t{0});
-  return forget_descriptor(fd);
 }
 
 long open_path(Syscall& call, const Path& path, int flags_index) {
@@ -115,7 +123,9 @@ long open_path(Syscall& call, const Path& path, int flags_index) {
   }
   struct stat before {};
   const bool existed = file == kNone || private_files::private_sys(SYS_stat, path.c_str(), &before) == 0;
-  if (S_ISFIFO(before.st_mode)) return open_fifo(call, flags_index, file);
+  const bool must_be_new = (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
+  if (S_ISFIFO(before.st_mode) && !must_be_new && (flags & (O_PATH | O_DIRECTORY)) == 0)
+    return open_fifo(call, path, flags_index, file);
   const long fd = note_result(run_privately(call, was_looked_at(path)), file);
   if (!writes) note_lookup(path);
   if (fd < 0) return fd;
@@ -189,11 +199,11 @@ Answer on_path_call(Syscall& call) {
     if (world.my_process().threads > 1) step_on_file(call, world.my_process().events, Access::kWrite);
     return call.run();
   }
-  if (call.number == SYS_getcwd) return give_working_folder(call);
   if (call.number == SYS_creat) {
     Syscall open{SYS_open, {call.arg[0], O_CREAT | O_WRONLY | O_TRUNC, call.arg[1]}, call.context};
     return on_path_call(open);
   }
+  if (call.number == SYS_getcwd) return give_working_folder(call);
   const PathCall* shape = os::find_path_call(call.number);
   if (shape == nullptr) return std::nullopt;
   if (shape->target.folder == 0) descriptor(call.integer(0));  // It may have to follow its file to a private copy.

@@ -1,16 +1,16 @@
-// poll, select and epoll. The kernel says what is ready now, also for edge-triggered entries; the waiting is virtual.
+// poll, select and epoll.
 
 #include <poll.h>
 #include <sys/select.h>
 #include <sys/time.h>
 
 #include <cerrno>
-#include <cstring>
 
+#include "os/epoll.h"
+#include "runtime/core/carrier.h"
 #include "runtime/core/signals.h"
-#include "runtime/entry/net/timers.h"
+#include "runtime/entry/syscalls/channels.h"
 #include "runtime/entry/syscalls/clock.h"
-#include "runtime/entry/syscalls/descriptors.h"
 
 namespace rankle::runtime {
 namespace {
@@ -34,7 +34,7 @@ struct Watched {
     if (fd < 0) return;
     const Descriptor& watched = descriptor(fd);
     if (watched.kind != DescriptorKind::kChannel) return;
-    // What an epoll descriptor watches is known only to the kernel.
+    // What an epoll watches may change during the wait.
     interests |= watched.is_anonymous ? kEverything : interest_in(watched);
     if (!fds.full()) fds.push_back(fd);
   }
@@ -42,6 +42,14 @@ struct Watched {
   uint64_t interests = 0;
   trace::FixedVector<int, 256> fds;
 };
+
+// An epoll may watch a channel that the kernel keeps.
+void look_outside() {
+  const auto open = io().descriptors(local.process);
+  for (int fd = 0; fd < std::ssize(open); ++fd) {
+    if (open[fd] != nullptr && open[fd]->as<os::Outside>() != nullptr) readiness_of(fd);
+  }
+}
 
 // Asks `look` until it finds something. `left` gets the part of the timeout that was not used.
 template <class Look>
@@ -55,7 +63,8 @@ long await_any(const Syscall& call, const Watched& watched, const Patience& pati
   if (patience.mask != nullptr) world.me().signals_blocked = *patience.mask;
   long result = 0;
   for (;;) {
-    const Nanos next_timer = net::fire_timers();
+    const Nanos next_timer = io().fire_timers(world.now());
+    if (watched.interests == kEverything) look_outside();
     for (const int fd : watched.fds) touch_channel(descriptor(fd), Access::kRead);
     result = look();
     if (result != 0) break;
@@ -78,42 +87,50 @@ long await_any(const Syscall& call, const Watched& watched, const Patience& pati
 }
 
 long poll_descriptors(const Syscall& call, const Patience& patience, Nanos& left) {
-  const auto look = [&] { return sys(SYS_poll, call.arg[0], call.arg[1], 0); };
-  if (const long first = look(); first < 0) return first;  // The kernel has checked the array.
+  constexpr unsigned kMost = 1 << 16;
+  const std::span entries(call.pointer<pollfd>(0), static_cast<unsigned>(call.arg[1]));
+  if (entries.size() > kMost) return -EINVAL;
+  if (entries.data() == nullptr && !entries.empty()) return -EFAULT;
   Watched watched;
-  for (const pollfd& entry : std::span(call.pointer<pollfd>(0), static_cast<unsigned>(call.arg[1]))) {
-    watched.add(entry.fd);
-  }
-  return await_any(call, watched, patience, left, look);
+  for (const pollfd& entry : entries) watched.add(entry.fd);
+  return await_any(call, watched, patience, left, [&] {
+    long count = 0;
+    for (pollfd& entry : entries) {
+      entry.revents =
+          static_cast<short>(entry.fd < 0 ? 0 : readiness_of(entry.fd) & (entry.events | POLLERR | POLLHUP | POLLNVAL));
+      count += entry.revents != 0 ? 1 : 0;
+    }
+    return count;
+  });
 }
 
 long select_descriptors(const Syscall& call, const Patience& patience, Nanos& left) {
-  constexpr int kSets = 3;
-  constexpr int kMost = 16 * FD_SETSIZE;
+  constexpr uint32_t kEventsOfSet[] = {POLLIN | POLLHUP | POLLERR, POLLOUT | POLLERR, POLLPRI};
   const int count = call.integer(0);
   if (count < 0) return -EINVAL;
-  if (count > kMost) lose_control("select() on more than 16384 descriptors is not modelled");
-  const size_t bytes = (count + 63) / 64 * sizeof(uint64_t);
-  uint64_t asked[kSets][kMost / 64];
-  Watched watched;
-  for (int set = 0; set < kSets; ++set) {
-    if (call.arg[1 + set] == 0) continue;
-    std::memcpy(asked[set], call.pointer<void>(1 + set), bytes);
-    for (int fd = 0; fd < count; ++fd) {
-      if ((asked[set][fd / 64] >> (fd % 64) & 1) != 0) watched.add(fd);
-    }
-  }
-  const auto ask_again = [&] {
-    for (int set = 0; set < kSets; ++set) {
-      if (call.arg[1 + set] != 0) std::memcpy(call.pointer<void>(1 + set), asked[set], bytes);
+  // Calls `visit` with each descriptor of each set, and clears those for which it returns false.
+  const auto filter = [&](const auto& visit) {
+    for (int set = 0; set < std::ssize(kEventsOfSet); ++set) {
+      auto* words = call.pointer<uint64_t>(1 + set);
+      for (int fd = 0; words != nullptr && fd < count; ++fd) {
+        const uint64_t bit = uint64_t{1} << fd % 64;
+        if ((words[fd / 64] & bit) != 0 && !visit(fd, kEventsOfSet[set])) words[fd / 64] &= ~bit;
+      }
     }
   };
+  Watched watched;
+  filter([&](int fd, uint32_t) { return watched.add(fd), true; });
   const long result = await_any(call, watched, patience, left, [&] {
-    ask_again();
-    timeval at_once{};
-    return sys(SYS_select, count, call.arg[1], call.arg[2], call.arg[3], &at_once);
+    long ready = 0;
+    bool any_closed = false;
+    filter([&](int fd, uint32_t events) {
+      any_closed |= readiness_of(fd) == POLLNVAL;
+      ready += (readiness_of(fd) & events) != 0 ? 1 : 0;
+      return true;
+    });
+    return any_closed ? -EBADF : ready;
   });
-  if (result < 0) ask_again();
+  if (result >= 0) filter([](int fd, uint32_t events) { return (readiness_of(fd) & events) != 0; });
   return result;
 }
 
@@ -136,21 +153,41 @@ long with_timespec(const Syscall& call, timespec* timeout, const world::SignalSe
   return result;
 }
 
+long not_an_epoll(int fd) { return descriptor(fd).kind == DescriptorKind::kClosed ? -EBADF : -EINVAL; }
+
+long create_epoll(const Syscall& call) {
+  return open_channel(call.run(), O_RDWR, []() -> os::Epoll& { return io().make<os::Epoll>(io()); });
+}
+
 long wait_on_epoll(const Syscall& call, const Patience& patience) {
+  const int fd = call.integer(0);
+  if (call.integer(2) <= 0) return -EINVAL;
   Watched watched;
-  watched.add(call.integer(0));
+  watched.add(fd);
   Nanos left = 0;
   return await_any(call, watched, patience, left, [&] {
-    touch_channel(descriptor(call.integer(0)), Access::kWrite);
-    return sys(SYS_epoll_wait, call.arg[0], call.arg[1], call.arg[2], 0);
+    touch_channel(descriptor(fd), Access::kWrite);
+    auto* epoll = channel_of<os::Epoll>(fd);
+    return epoll == nullptr ? not_an_epoll(fd)
+                            : epoll->take_events({call.pointer<epoll_event>(1), static_cast<unsigned>(call.arg[2])});
   });
 }
 
 long change_epoll(const Syscall& call) {
-  const int fd = call.integer(0);
-  if (fd < 0 || descriptor(fd).kind != DescriptorKind::kChannel) return call.run();
-  channel_step(call, fd);
-  const long result = call.run();
+  const int fd = call.integer(0), operation = call.integer(1), target = call.integer(2);
+  const auto* event = call.pointer<const epoll_event>(3);
+  if (descriptor(fd).kind == DescriptorKind::kChannel) channel_step(call, fd);
+  if (event == nullptr && operation != EPOLL_CTL_DEL) return -EFAULT;
+  if (descriptor(fd).kind == DescriptorKind::kClosed || descriptor(target).kind == DescriptorKind::kClosed)
+    return -EBADF;
+  if (descriptor(target).kind != DescriptorKind::kChannel) return -EPERM;
+  auto* epoll = channel_of<os::Epoll>(fd);
+  if (epoll == nullptr) return -EINVAL;
+  // Whether it is ready already depends on these.
+  touch_channel(descriptor(target), Access::kRead);
+  io().fire_timers(the_world().now());
+  const long result =
+      epoll->change(operation, target, *description(target), operation == EPOLL_CTL_DEL ? epoll_event{} : *event);
   if (result == 0) wake_pollers(interest_in(descriptor(fd)));
   return result;
 }
@@ -172,7 +209,7 @@ Answer on_poll_call(Syscall& call) {
                            select_descriptors);
     case SYS_epoll_create:
     case SYS_epoll_create1:
-      return forget_descriptor(call.run());
+      return create_epoll(call);
     case SYS_epoll_ctl:
       return change_epoll(call);
     case SYS_epoll_wait:
@@ -181,12 +218,6 @@ Answer on_poll_call(Syscall& call) {
       return wait_on_epoll(call, {from_milliseconds(call.integer(3)), call.pointer<Mask>(4)});
     case SYS_epoll_pwait2:
       return wait_on_epoll(call, {from_timespec(call.pointer<timespec>(3)), call.pointer<Mask>(4)});
-    case SYS_timerfd_create:
-      return net::create_timer(call);
-    case SYS_timerfd_settime:
-      return net::set_timer(call);
-    case SYS_timerfd_gettime:
-      return net::get_timer(call);
     default:
       return std::nullopt;
   }
