@@ -1,4 +1,4 @@
-// Where every process of the program maps what it shares with the explorer.
+// Where every process of the program maps rankle's memory.
 #pragma once
 
 #include <cstdint>
@@ -8,5 +8,10 @@ namespace rankle::protocol {
 // Inside the application's part of the address space under both ThreadSanitizer and AddressSanitizer.
 constexpr uintptr_t kWorldAddress = 0x7e90'0000'0000;
 constexpr uintptr_t kKnowledgeAddress = 0x7ee0'0000'0000;
+
+// What each process keeps for itself lies there too, so that the program's own mappings land where they would anyway.
+constexpr uintptr_t kRestorerAddress = 0x7ef0'0000'0000;
+constexpr uintptr_t kDecoderAddress = 0x7ef1'0000'0000;
+constexpr uintptr_t kArenasAddress = 0x7ef2'0000'0000;
 
 }  // namespace rankle::protocol

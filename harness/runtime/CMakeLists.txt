@@ -1,8 +1,15 @@
+# Zydis is not linked: arch/zydis.cpp loads this file.
+find_path(RANKLE_ZYDIS_INCLUDE Zydis/Zydis.h REQUIRED)
+find_library(RANKLE_ZYDIS Zydis REQUIRED)
+file(REAL_PATH ${RANKLE_ZYDIS} zydis)
+set_source_files_properties(arch/zydis.cpp PROPERTIES COMPILE_DEFINITIONS RANKLE_ZYDIS="${zydis}")
+
 rankle_sources(sources ../os base arch core core/spin files entry entry/syscalls entry/threads
     adapters/python adapters/sanitizers adapters/tools)
 add_library(rankle_runtime SHARED ${sources})
 rankle_guest_code(rankle_runtime)
 target_include_directories(rankle_runtime PRIVATE ${PROJECT_BINARY_DIR}/harness/os)
+target_include_directories(rankle_runtime SYSTEM PRIVATE ${RANKLE_ZYDIS_INCLUDE})
 target_link_libraries(rankle_runtime PUBLIC rankle_headers)
 # initfirst: take control before any other library's constructor runs.
 target_link_options(rankle_runtime PRIVATE -static-libgcc

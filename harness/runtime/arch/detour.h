@@ -1,14 +1,11 @@
-// Getting in front of ThreadSanitizer's functions.
-//
-// Clang links them into the executable, where no preload can replace them. So their first instructions are overwritten
-// with a jump, which also catches the calls of libraries that are loaded later.
+// Running code of ours ahead of a function, where no preload can replace it: Clang links a sanitizer into the program.
 #pragma once
 
 #include <cstdint>
 
-namespace rankle::runtime::sanitizers {
+namespace rankle::runtime {
 
-// The caller's registers, as entry.S leaves them on its stack.
+// The caller's registers, as detour_entry.S leaves them on its stack.
 struct Caller {
   uint64_t argument[6];
   uint64_t preserved[6];
@@ -24,10 +21,7 @@ struct Detour {
 };
 
 // Makes `detour.before` run ahead of each call. The function then sees the same arguments and return address as ever.
-// False if its first instructions are not understood. All functions must be in one module.
+// False if its first instructions cannot be moved.
 bool add_detour(uintptr_t function, const Detour& detour);
 
-// The function itself never runs again.
-bool replace_function(uintptr_t function, uintptr_t replacement);
-
-}  // namespace rankle::runtime::sanitizers
+}  // namespace rankle::runtime

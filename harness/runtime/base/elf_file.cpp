@@ -15,38 +15,22 @@ ElfFile::ElfFile(const char* path) {
   struct stat info {};
   sys(SYS_fstat, fd, &info);
   if (const long address = sys(SYS_mmap, 0, info.st_size, PROT_READ, MAP_PRIVATE, fd, 0); address > 0) {
-    bytes_ = reinterpret_cast<const char*>(address);
-    size_ = info.st_size;
+    static_cast<ElfImage&>(*this) =
+        ElfImage({reinterpret_cast<const char*>(address), static_cast<size_t>(info.st_size)});
     mode_ = info.st_mode;
   }
   sys(SYS_close, fd);
 }
 
 ElfFile::~ElfFile() {
-  if (bytes_ != nullptr) sys(SYS_munmap, bytes_, size_);
-}
-
-const Elf64_Ehdr* ElfFile::header() const {
-  const bool fits = std::string_view(bytes_, size_).starts_with(ELFMAG "\2") && size_ >= sizeof(Elf64_Ehdr);
-  return fits ? reinterpret_cast<const Elf64_Ehdr*>(bytes_) : nullptr;
-}
-
-std::span<const Elf64_Shdr> ElfFile::sections() const {
-  return header() == nullptr ? std::span<const Elf64_Shdr>() : table<Elf64_Shdr>(header()->e_shoff, header()->e_shnum);
-}
-
-std::string_view ElfFile::strings_of(const Elf64_Shdr& section) const {
-  if (section.sh_link >= sections().size()) return {};
-  const Elf64_Shdr& strings = sections()[section.sh_link];
-  const auto bytes = table<char>(strings.sh_offset, strings.sh_size);
-  return bytes.empty() || bytes.back() != '\0' ? std::string_view() : std::string_view(bytes.data(), bytes.size());
+  if (!bytes().empty()) sys(SYS_munmap, bytes().data(), bytes().size());
 }
 
 const char* ElfFile::obstacle() const {
-  if (!std::string_view(bytes_, size_).starts_with(ELFMAG)) return nullptr;
+  if (!bytes().starts_with(ELFMAG)) return nullptr;
   if (header() == nullptr) return "is not a 64-bit program";
   if ((mode_ & (S_ISUID | S_ISGID)) != 0) return "is set-uid or set-gid";
-  for (const Elf64_Phdr& segment : table<Elf64_Phdr>(header()->e_phoff, header()->e_phnum)) {
+  for (const Elf64_Phdr& segment : segments()) {
     if (segment.p_type == PT_INTERP) return nullptr;
   }
   return "is statically linked";

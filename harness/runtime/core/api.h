@@ -9,10 +9,10 @@
 #include <type_traits>
 
 #include "protocol/addresses.h"
+#include "runtime/base/export.h"
 #include "world/text.h"
 #include "world/world.h"
 
-#define RANKLE_EXPORT __attribute__((visibility("default")))
 // Where the function that this stands in was called from, for Op::site.
 #define RANKLE_SITE reinterpret_cast<uint64_t>(__builtin_return_address(0))
 

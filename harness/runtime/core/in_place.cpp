@@ -1,10 +1,10 @@
 #include "runtime/core/in_place.h"
 
-#include <link.h>
 #include <sys/mman.h>
 
 #include <bit>
 
+#include "runtime/base/elf.h"
 #include "runtime/core/carrier.h"
 #include "runtime/core/pages.h"
 
@@ -15,9 +15,6 @@ extern "C" {
 
 namespace rankle::runtime {
 namespace {
-
-// Beside the world, so that the program's own mappings land where they would after a plain fork.
-constexpr uintptr_t kStateAddress = 0x7ef0'0000'0000;
 
 constexpr uint64_t kSchedulesToWarmUp = 32;
 
@@ -40,9 +37,7 @@ struct State {
   DirtyPages pages;
 };
 
-State& state() { return *reinterpret_cast<State*>(kStateAddress); }
-
-uintptr_t round_up(uintptr_t address) { return (address + kPageSize - 1) & ~(kPageSize - 1); }
+State& state() { return *reinterpret_cast<State*>(protocol::kRestorerAddress); }
 
 uintptr_t break_after(std::span<const MappingCall> calls) {
   uintptr_t end = state().first_break;
@@ -99,16 +94,12 @@ bool can_repeat(const Syscall& call) {
 // Looking up a symbol gives the same answer each time, and costs more than a schedule's steps.
 void keep_resolved_symbols() {
   state().pages.keep(__start_rankle_real, __stop_rankle_real - __start_rankle_real);
-  for (const link_map* module = _r_debug.r_map; module != nullptr; module = module->l_next) {
-    const uintptr_t* table = nullptr;
-    size_t entries = 0;
-    for (const Elf64_Dyn* entry = module->l_ld; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
-      if (entry->d_tag == DT_PLTGOT) table = reinterpret_cast<const uintptr_t*>(entry->d_un.d_ptr);
-      if (entry->d_tag == DT_PLTRELSZ) entries = entry->d_un.d_val / sizeof(Elf64_Rela);
-    }
+  Module::for_each([](const Module& module) {
     constexpr size_t kReservedEntries = 3;
+    const auto* table = reinterpret_cast<const uintptr_t*>(module.dynamic(DT_PLTGOT));
+    const size_t entries = module.dynamic(DT_PLTRELSZ) / sizeof(Elf64_Rela);
     if (table != nullptr) state().pages.keep(table + kReservedEntries, entries * sizeof *table);
-  }
+  });
 }
 
 void await_next_order() {
@@ -149,7 +140,7 @@ void await_next_order() {
 
 void begin_in_place() {
   constexpr int kFlags = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
-  if (sys(SYS_mmap, kStateAddress, sizeof(State), PROT_READ | PROT_WRITE, kFlags, -1, 0) < 0) return;
+  if (sys(SYS_mmap, protocol::kRestorerAddress, sizeof(State), PROT_READ | PROT_WRITE, kFlags, -1, 0) < 0) return;
   State& self = state();
   self.tls = thread_pointer();
   self.first_break = sys(SYS_brk, 0);
@@ -181,8 +172,10 @@ long change_mappings(const Syscall& call) {
   self.calls.push_back({call.number, {call.arg[0], call.arg[1], call.arg[2], call.arg[3]}, result});
   ++self.calls_done;
   bool tracked = result >= 0;
-  if (tracked && call.number == SYS_mmap) tracked = self.pages.add_fresh_range(result, round_up(result + call.arg[1]));
-  if (tracked && call.number == SYS_brk) tracked = self.pages.add_fresh_range(round_up(old_break), round_up(result));
+  if (tracked && call.number == SYS_mmap)
+    tracked = self.pages.add_fresh_range(result, round_up_to_page(result + call.arg[1]));
+  if (tracked && call.number == SYS_brk)
+    tracked = self.pages.add_fresh_range(round_up_to_page(old_break), round_up_to_page(result));
   if (!tracked) give_up();
   return result;
 }

@@ -8,11 +8,10 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "runtime/base/range.h"
 #include "trace/fixed_vector.h"
 
 namespace rankle::runtime {
-
-constexpr uintptr_t kPageSize = 4096;
 
 // Lives in memory that is not itself put back. False from any call means that restoring is not possible.
 class DirtyPages {

@@ -6,6 +6,8 @@
 #include <cerrno>
 
 #include "protocol/station.h"
+#include "runtime/arch/context.h"
+#include "runtime/arch/syscalls.h"
 #include "runtime/base/real.h"
 #include "runtime/core/call.h"
 #include "runtime/core/in_place.h"
@@ -24,10 +26,9 @@ namespace rankle::runtime {
 namespace {
 
 void make_call(long number, ucontext_t& context) {
-  greg_t* r = context.uc_mcontext.gregs;
-  Syscall call{number, {r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10], r[REG_R8], r[REG_R9]}, &context};
+  Syscall call = call_in(context, number);
   if (runs_in_place() && !is_loader_call(context)) add_shortcut(call);
-  r[REG_RAX] = dispatch(call);
+  syscall_register(context) = dispatch(call);
 }
 
 void on_trap(int, siginfo_t* info, void* context) { make_call(info->si_syscall, *static_cast<ucontext_t*>(context)); }
@@ -71,8 +72,8 @@ void trap_this_kernel_thread() {
 
 bool make_loader_call(ucontext_t& context) {
   if (!is_loader_call(context)) return false;
-  context.uc_mcontext.gregs[REG_RIP] += 2;
-  make_call(context.uc_mcontext.gregs[REG_RAX], context);
+  skip_illegal_syscall(context);
+  make_call(syscall_register(context), context);
   return true;
 }
 

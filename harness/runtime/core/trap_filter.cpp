@@ -5,13 +5,15 @@
 #include <link.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <sys/mman.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
 
 #include <cstddef>
 #include <ctime>
 
+#include "runtime/arch/context.h"
+#include "runtime/arch/syscalls.h"
+#include "runtime/base/elf.h"
 #include "runtime/base/syscall.h"
 #include "runtime/core/api.h"
 
@@ -21,23 +23,16 @@ namespace {
 // Libraries lie below the loader. With random addresses, Linux leaves 16 GiB more room for the stack above them.
 constexpr uintptr_t kLibrarySpace = uintptr_t{15} << 30;
 constexpr uintptr_t kVdsoSpace = 1 << 30;
-constexpr uintptr_t kPage = 4096;
 
-struct Range {
-  uintptr_t begin = 0;
-  uintptr_t end = 0;
-};
-Range loader_code;
+AddressRange loader_code;
 
-Range module_at(const void* address) {
-  dl_find_object found;
-  if (_dl_find_object(const_cast<void*>(address), &found) != 0) return {};
-  return {reinterpret_cast<uintptr_t>(found.dlfo_map_start), reinterpret_cast<uintptr_t>(found.dlfo_map_end)};
+AddressRange pages_of(const Module& module) {
+  return {page_of(module.range().begin), round_up_to_page(module.range().end)};
 }
 
 class Filter {
  public:
-  void decide_within(Range range, uint32_t verdict) {
+  void decide_within(AddressRange range, uint32_t verdict) {
     constexpr uint32_t kLow = offsetof(seccomp_data, instruction_pointer);
     // The filter compares 32 bits at a time.
     for (uintptr_t begin = range.begin; begin < range.end; begin = (begin | UINT32_MAX) + 1) {
@@ -74,47 +69,26 @@ class Filter {
   trace::FixedVector<sock_filter, 128> code_;
 };
 
-// Replaces each `syscall` that glibc's test for an error follows with `ud2`, which is as long.
-void patch_loader(uintptr_t base) {
-  using namespace std::string_view_literals;
-  const auto& header = *reinterpret_cast<const Elf64_Ehdr*>(base);
-  for (const Elf64_Phdr& segment :
-       std::span(reinterpret_cast<const Elf64_Phdr*>(base + header.e_phoff), header.e_phnum)) {
-    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
-    const Range code{(base + segment.p_vaddr) & -kPage, base + segment.p_vaddr + segment.p_memsz};
-    if (sys(SYS_mprotect, code.begin, code.end - code.begin, PROT_READ | PROT_WRITE | PROT_EXEC) != 0) continue;
-    auto* bytes = reinterpret_cast<char*>(code.begin);
-    const std::string_view text(bytes, code.end - code.begin);
-    for (const std::string_view call : {"\x0f\x05\x48\x3d\x00\xf0\xff\xff"sv, "\x0f\x05\x3d\x00\xf0\xff\xff"sv}) {
-      for (size_t at = 0; (at = text.find(call, at)) != std::string_view::npos;) bytes[at + 1] = 0x0b;
-    }
-    sys(SYS_mprotect, code.begin, code.end - code.begin, PROT_READ | PROT_EXEC);
-    loader_code = code;
-  }
-}
-
 }  // namespace
 
 bool install_trap_filter() {
-  const Range loader = module_at(reinterpret_cast<const void*>(_r_debug.r_ldbase));
+  const Module loader = Module::at(_r_debug.r_ldbase);
   Filter filter;
   // The vDSO hands these to the kernel, and a build tool's vDSO may lie among the trapped addresses.
   filter.allow(SYS_clock_gettime, CLOCK_PROCESS_CPUTIME_ID);
   filter.allow(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID);
   filter.allow(SYS_prlimit64, 0);  // libc reads the stack's limit before any constructor runs.
-  filter.decide_within(module_at(&loader_code), SECCOMP_RET_ALLOW);
-  filter.decide_within(loader, SECCOMP_RET_ALLOW);
-  filter.decide_within({loader.begin - kLibrarySpace, loader.end + kVdsoSpace}, SECCOMP_RET_TRAP);
-  filter.decide_within(module_at(_r_debug.r_map->l_ld), SECCOMP_RET_TRAP);
-  if (loader.begin == 0 || !filter.install()) return false;
-  patch_loader(loader.begin);
+  filter.decide_within(pages_of(Module::at(&loader_code)), SECCOMP_RET_ALLOW);
+  filter.decide_within(pages_of(loader), SECCOMP_RET_ALLOW);
+  filter.decide_within({loader.range().begin - kLibrarySpace, loader.range().end + kVdsoSpace}, SECCOMP_RET_TRAP);
+  filter.decide_within(pages_of(Module::at(_r_debug.r_map->l_ld)), SECCOMP_RET_TRAP);
+  if (!loader || !filter.install()) return false;
+  loader_code = loader.range(PF_X);
+  make_syscalls_illegal(loader_code);
   return true;
 }
 
-bool is_loader_call(const ucontext_t& context) {
-  const auto address = static_cast<uintptr_t>(context.uc_mcontext.gregs[REG_RIP]);
-  return address >= loader_code.begin && address < loader_code.end;
-}
+bool is_loader_call(const ucontext_t& context) { return loader_code.holds(instruction_pointer(context)); }
 
 void escape_trap_filter() {
   if (loader_code.begin != 0) sys(SYS_personality, PER_LINUX);

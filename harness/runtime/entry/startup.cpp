@@ -6,6 +6,7 @@
 
 #include <cstdio>
 
+#include "runtime/arch/zydis.h"
 #include "runtime/base/real.h"
 #include "runtime/base/syscall.h"
 #include "runtime/core/hooks.h"
@@ -98,6 +99,7 @@ void note_program() {
   sys(SYS_prctl, PR_SET_THP_DISABLE, 1);  // A schedule copies or restores each page that it writes.
   catch_real_signals();
   take_over_clocks(auxiliary_value(envp, AT_SYSINFO_EHDR));
+  const char* const no_decoder = load_zydis();
   const bool trapping = start_trapping();
   local.controlled = true;
 
@@ -110,6 +112,7 @@ void note_program() {
     }
   }
   if (!trapping) refuse("this kernel lets rankle catch no system calls; run `rankle doctor`");
+  if (no_decoder != nullptr) refuse(no_decoder);
   if (is_new_rank && self == 0) {
     private_files::start();
     step({.kind = OpKind::kStart}, "start");

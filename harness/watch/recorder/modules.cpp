@@ -4,10 +4,10 @@
 #include <link.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <climits>
 #include <cstring>
 
+#include "runtime/base/elf.h"
 #include "watch/recorder/recorder.h"
 
 namespace rankle::watch {
@@ -27,12 +27,8 @@ struct Search {
 bool search_modules(Search& search) {
   const auto visit = [](dl_phdr_info* info, size_t /*size*/, void* data) {
     auto& wanted = *static_cast<Search*>(data);
-    ModuleRecord module{UINT64_MAX, 0, info->dlpi_addr};
-    for (const auto* segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum; ++segment) {
-      if (segment->p_type != PT_LOAD) continue;
-      module.start = std::min(module.start, module.bias + segment->p_vaddr);
-      module.end = std::max(module.end, module.bias + segment->p_vaddr + segment->p_memsz);
-    }
+    const auto range = runtime::Module(info->dlpi_name, info->dlpi_addr, {info->dlpi_phdr, info->dlpi_phnum}).range();
+    ModuleRecord module{range.begin, range.end, info->dlpi_addr};
     if (!holds(module, wanted.address) && wanted.position-- != 0) return 0;
     wanted.found = module;
     std::strncpy(wanted.path, info->dlpi_name, sizeof wanted.path - 1);

@@ -1,9 +1,9 @@
 #include "runtime/adapters/python/interpreter.h"
 
 #include <dlfcn.h>
-#include <elf.h>
 
 #include "runtime/adapters/python/layouts.h"
+#include "runtime/base/elf.h"
 #include "runtime/base/words.h"
 
 extern "C" __attribute__((weak, visibility("default"))) const char* Py_GetVersion();
@@ -21,14 +21,9 @@ bool find(Function*& function, const char* name) {
 }
 
 void find_extent() {
-  Dl_info module{};
-  if (dladdr(dlsym(RTLD_DEFAULT, "Py_GetVersion"), &module) == 0) return;
-  const auto& header = field<Elf64_Ehdr>(module.dli_fbase, 0);
-  interpreter.begin = reinterpret_cast<uintptr_t>(module.dli_fbase);
-  const uintptr_t bias = header.e_type == ET_DYN ? interpreter.begin : 0;
-  for (const Elf64_Phdr& segment : std::span(&field<Elf64_Phdr>(&header, header.e_phoff), header.e_phnum)) {
-    if (segment.p_type == PT_LOAD) interpreter.end = bias + segment.p_vaddr + segment.p_memsz;
-  }
+  const AddressRange range = Module::at(dlsym(RTLD_DEFAULT, "Py_GetVersion")).range();
+  interpreter.begin = range.begin;
+  interpreter.end = range.end;
 }
 
 const Layout* layout_of(std::string_view version) {

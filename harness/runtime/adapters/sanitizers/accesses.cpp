@@ -1,13 +1,12 @@
 #include "runtime/adapters/sanitizers/accesses.h"
 
-#include <link.h>
-
 #include <algorithm>
 #include <bit>
 #include <bitset>
 #include <charconv>
 #include <cstring>
 
+#include "runtime/base/elf.h"
 #include "runtime/base/syscall.h"
 #include "runtime/core/hooks.h"
 #include "runtime/core/steps.h"
@@ -36,11 +35,10 @@ constexpr std::pair<std::string_view, const char*> kAtomics[] = {
     {"_compare_exchange_val", "atomic compare-exchange"},
 };
 
-constexpr uintptr_t kPage = 4096;
 constexpr uintptr_t kNearStack = 512;  // This much of the caller's stack counts as its state.
 
-std::bitset<kPage> racy_offsets;  // Within a page, so that most sites are told from racy ones at once.
-uint64_t writes;                  // By instrumented code, outside the near stack.
+std::bitset<kPageSize> racy_offsets;  // Within a page, so that most sites are told from racy ones at once.
+uint64_t writes;                      // By instrumented code, outside the near stack.
 
 // A thread is taken to spin when it comes back to an access with the same registers and near stack, and nothing has
 // been written since. The access to compare with moves on at each power of two, as in Brent's search for a cycle.
@@ -145,7 +143,7 @@ void before_atomic(const Detour& detour, const Caller& caller) {
 
 bool has_raced(uintptr_t site) {
   const auto& sites = the_world().settings().racy_sites;
-  return racy_offsets[site % kPage] && std::find(sites.begin(), sites.end(), site_name(site)) != sites.end();
+  return racy_offsets[site % kPageSize] && std::find(sites.begin(), sites.end(), site_name(site)) != sites.end();
 }
 
 void before_read(const Detour&, const Caller& caller) {
@@ -217,16 +215,14 @@ std::optional<Detour> detour_for(std::string_view function) {
 }
 
 uint64_t site_name(uintptr_t address) {
-  dl_find_object found;
-  if (_dl_find_object(reinterpret_cast<void*>(address), &found) != 0) return address;
-  const std::string_view path = found.dlfo_link_map->l_name;
-  return trace::hash_text(path.substr(path.rfind('/') + 1)) << 40 | (address - found.dlfo_link_map->l_addr);
+  const Module module = Module::at(address);
+  return module ? trace::hash_text(module.name()) << 40 | (address - module.bias()) : address;
 }
 
 uint64_t instrumented_writes() { return writes; }
 
 void load_racy_sites() {
-  for (const uint64_t site : the_world().settings().racy_sites) racy_offsets[site % kPage] = true;
+  for (const uint64_t site : the_world().settings().racy_sites) racy_offsets[site % kPageSize] = true;
 }
 
 }  // namespace rankle::runtime::sanitizers

@@ -3,8 +3,6 @@
 // The program calls the sanitizer, the sanitizer calls rankle, and rankle calls nothing that the sanitizer intercepts.
 // So ThreadSanitizer sees the program's synchronisation, and none of the hand-overs between actors.
 
-#include <link.h>
-
 #include <cerrno>
 
 #include "runtime/adapters/sanitizers/accesses.h"
@@ -20,15 +18,14 @@ extern "C" {
 namespace rankle::runtime::sanitizers {
 namespace {
 
-const link_map* module_of(void (*function)()) {
-  dl_find_object found;
-  return _dl_find_object(reinterpret_cast<void*>(function), &found) == 0 ? found.dlfo_link_map : nullptr;
-}
-
-bool comes_before_runtime(const link_map* module) {
-  const link_map* ours = module_of(attach);
-  while (module != nullptr && module != ours) module = module->l_next;
-  return module != nullptr;
+bool comes_before_runtime(const Module& module) {
+  bool seen = false;
+  bool before = false;
+  Module::for_each([&](const Module& next) {
+    if (next == Module::at(attach)) before = seen;
+    seen |= next == module;
+  });
+  return before;
 }
 
 }  // namespace
@@ -40,9 +37,8 @@ bool has_thread_sanitizer() { return __tsan_init != nullptr; }
 bool is_program_memory(uintptr_t address) {
   // Where tsan_platform.h has put the heap, in one version or another.
   if (address >= 0x7200'0000'0000 && address < 0x7c00'0000'0000) return true;
-  dl_find_object found;
-  return _dl_find_object(reinterpret_cast<void*>(address), &found) == 0 &&
-         found.dlfo_link_map != module_of(__tsan_init);
+  const Module module = Module::at(address);
+  return module && module != Module::at(__tsan_init);
 }
 
 Answer on_own_call(Syscall& call) {
@@ -55,14 +51,14 @@ Answer on_own_call(Syscall& call) {
 
 void attach() {
   if (!has_thread_sanitizer()) return;
-  const link_map* module = module_of(__tsan_init);
+  const Module module = Module::at(__tsan_init);
   if (!comes_before_runtime(module)) {
     refuse("only a library of the program is linked with ThreadSanitizer; link the program with -fsanitize=thread too");
   }
   load_racy_sites();
-  const ElfFile file(module->l_name[0] == '\0' ? "/proc/self/exe" : module->l_name);
+  const ElfFile file(module.file());
   file.for_each_function([&](std::string_view name, const Elf64_Sym& symbol) {
-    const uintptr_t function = module->l_addr + symbol.st_value;
+    const uintptr_t function = module.bias() + symbol.st_value;
     offer_for_reports(name, function);
     const std::optional<Detour> detour = detour_for(name);
     if (detour && !add_detour(function, *detour)) {

@@ -1,12 +1,12 @@
 // The functions that read a report are those of compiler-rt's tsan_debugging.cpp, which LLDB uses too.
 #include "runtime/adapters/sanitizers/races.h"
 
-#include <link.h>
-
 #include <algorithm>
 
 #include "protocol/sanitizer_names.h"
 #include "runtime/adapters/sanitizers/accesses.h"
+#include "runtime/arch/patch.h"
+#include "runtime/base/elf.h"
 #include "runtime/core/hooks.h"
 #include "runtime/core/steps.h"
 #include "runtime/core/trap.h"
@@ -98,9 +98,8 @@ ActorId actor_of(const Report& report, int thread) {
 // see.
 bool is_in_stand_in(uintptr_t address) {
   if (is_runtime_code(address)) return false;  // It calls main().
-  dl_find_object found;
-  if (_dl_find_object(reinterpret_cast<void*>(address), &found) != 0) return false;
-  const std::string_view path = found.dlfo_link_map->l_name;
+  const Module module = Module::at(address);
+  const std::string_view path = module ? module.path() : "";
   return !path.empty() && std::string_view(the_world().settings().preload).find(path) != std::string_view::npos;
 }
 

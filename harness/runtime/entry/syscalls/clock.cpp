@@ -1,7 +1,5 @@
 #include "runtime/entry/syscalls/clock.h"
 
-#include <elf.h>
-#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/time.h>
@@ -10,6 +8,9 @@
 #include <cerrno>
 #include <cstring>
 
+#include "runtime/arch/context.h"
+#include "runtime/arch/syscalls.h"
+#include "runtime/base/elf.h"
 #include "runtime/base/real.h"
 #include "runtime/core/call.h"
 #include "runtime/core/steps.h"
@@ -105,28 +106,20 @@ long use_timer(const Syscall& call, const itimerval* wanted, itimerval* old) {
   return 0;
 }
 
-// Each vDSO function becomes `mov $number, %eax; syscall; ret`, so that libc's inner calls of them are trapped.
+// Each vDSO function becomes a system call, so that libc's inner calls of them are trapped.
 void redirect_vdso(uintptr_t base) {
-  constexpr std::pair<std::string_view, uint64_t> kFunctions[] = {{"__vdso_clock_gettime", SYS_clock_gettime},
+  constexpr std::pair<std::string_view, uint32_t> kFunctions[] = {{"__vdso_clock_gettime", SYS_clock_gettime},
                                                                   {"__vdso_gettimeofday", SYS_gettimeofday},
                                                                   {"__vdso_time", SYS_time},
                                                                   {"__vdso_getcpu", SYS_getcpu},
                                                                   {"__vdso_getrandom", SYS_io_uring_setup}};  // ENOSYS
-  const auto& header = *reinterpret_cast<const Elf64_Ehdr*>(base);
-  const std::span sections(reinterpret_cast<const Elf64_Shdr*>(base + header.e_shoff), header.e_shnum);
-  const long memory = sys(SYS_open, "/proc/self/mem", O_WRONLY | O_CLOEXEC);
-  for (const Elf64_Shdr& section : sections) {
-    if (section.sh_type != SHT_DYNSYM) continue;
-    const auto* names = reinterpret_cast<const char*>(base + sections[section.sh_link].sh_offset);
-    const auto* symbols = reinterpret_cast<const Elf64_Sym*>(base + section.sh_offset);
-    for (const Elf64_Sym& symbol : std::span(symbols, section.sh_size / sizeof(Elf64_Sym))) {
-      for (const auto& [name, number] : kFunctions) {
-        const uint64_t code = 0xc3050f00000000b8 | number << 8;
-        if (name == names + symbol.st_name) sys(SYS_pwrite64, memory, &code, sizeof code, base + symbol.st_value);
-      }
-    }
-  }
-  sys(SYS_close, memory);
+  constexpr size_t kLargestVdso = 1 << 20;  // The kernel maps its whole file.
+  ElfImage({reinterpret_cast<const char*>(base), kLargestVdso})
+      .for_each_function([&](std::string_view found, const Elf64_Sym& symbol) {
+        for (const auto& [name, number] : kFunctions) {
+          if (name == found) replace_with_syscall(base + symbol.st_value, number);
+        }
+      });
 }
 
 }  // namespace
@@ -139,18 +132,10 @@ void take_over_clocks(uintptr_t vdso) {
 }
 
 bool emulate_timestamp(const siginfo_t& info, ucontext_t& context) {
-  if (info.si_code != SI_KERNEL) return false;
-  greg_t* r = context.uc_mcontext.gregs;
-  const auto* code = reinterpret_cast<const unsigned char*>(r[REG_RIP]);
-  const bool rdtscp = code[0] == 0x0f && code[1] == 0x01 && code[2] == 0xf9;
-  if (!rdtscp && (code[0] != 0x0f || code[1] != 0x31)) return false;
+  if (info.si_code != SI_KERNEL || !reads_timestamp(context)) return false;
   constexpr uint64_t kCyclesPerNanosecond = 3;
   // No step here: the handler is on the one stack that all threads use for faults.
-  const uint64_t cycles = (kUptimeAtStart + (the_world().spend(kReadingTakes))) * kCyclesPerNanosecond;
-  r[REG_RAX] = static_cast<uint32_t>(cycles);
-  r[REG_RDX] = static_cast<uint32_t>(cycles >> 32);
-  if (rdtscp) r[REG_RCX] = 0;
-  r[REG_RIP] += rdtscp ? 3 : 2;
+  give_timestamp(context, (kUptimeAtStart + the_world().spend(kReadingTakes)) * kCyclesPerNanosecond);
   return true;
 }
 

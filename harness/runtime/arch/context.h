@@ -1,0 +1,44 @@
+// The program's registers, as a signal handler gets them.
+#pragma once
+
+#include <ucontext.h>
+
+#include <array>
+#include <cstdint>
+
+namespace rankle::runtime {
+
+// A function may use this much below its stack pointer.
+constexpr uintptr_t kRedZone = 128;
+
+inline uintptr_t instruction_pointer(const ucontext_t& context) { return context.uc_mcontext.gregs[REG_RIP]; }
+inline uintptr_t stack_pointer(const ucontext_t& context) { return context.uc_mcontext.gregs[REG_RSP]; }
+inline void set_instruction_pointer(ucontext_t& context, uintptr_t address) {
+  context.uc_mcontext.gregs[REG_RIP] = static_cast<greg_t>(address);
+}
+inline void set_stack_pointer(ucontext_t& context, uintptr_t address) {
+  context.uc_mcontext.gregs[REG_RSP] = static_cast<greg_t>(address);
+}
+
+// It holds a system call's number, and then its result.
+inline greg_t& syscall_register(ucontext_t& context) { return context.uc_mcontext.gregs[REG_RAX]; }
+inline std::array<long, 6> syscall_arguments(const ucontext_t& context) {
+  const greg_t* r = context.uc_mcontext.gregs;
+  return {r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10], r[REG_R8], r[REG_R9]};
+}
+
+// With the trap flag set, each instruction is followed by SIGTRAP.
+constexpr greg_t kTrapFlag = 0x100;
+inline bool is_single_stepping(const ucontext_t& context) {
+  return (context.uc_mcontext.gregs[REG_EFL] & kTrapFlag) != 0;
+}
+inline void set_single_stepping(ucontext_t& context, bool on) {
+  greg_t& flags = context.uc_mcontext.gregs[REG_EFL];
+  flags = on ? flags | kTrapFlag : flags & ~kTrapFlag;
+}
+
+// Whether the next instruction reads the timestamp counter, and doing it in its place.
+bool reads_timestamp(const ucontext_t& context);
+void give_timestamp(ucontext_t& context, uint64_t cycles);
+
+}  // namespace rankle::runtime
