@@ -14,7 +14,7 @@ _rankle() {
   done
 
   if ((COMP_CWORD == 1)); then
-    words="run replay gate report watch doctor --help --version"
+    words="run replay gate report watch doctor probe --help --version"
   elif [[ $previous == --strategy ]]; then
     words="portfolio random pct pos exhaustive"
   elif [[ $previous == --format ]]; then

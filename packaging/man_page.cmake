@@ -1,7 +1,7 @@
 # Writes rankle.1 into the current folder. The commands' options come from their --help, so the two cannot differ.
 # Takes -DRANKLE=COMMAND and -DVERSION=VERSION.
 set(COMMANDS "")
-foreach(command run replay gate report watch doctor)
+foreach(command run replay gate report watch doctor probe)
   execute_process(COMMAND ${RANKLE} ${command} --help OUTPUT_VARIABLE help OUTPUT_STRIP_TRAILING_WHITESPACE
                   COMMAND_ERROR_IS_FATAL ANY)
   # Escapes for roff: backslashes, minus signs, and lines that would read as requests.

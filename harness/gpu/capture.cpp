@@ -122,7 +122,7 @@ cudaError_t join_capture(Stream& stream, const std::shared_ptr<Capture>& capture
 
 cudaError_t spoil(Capture& capture, cudaError_t error) {
   platform::touch(captures_topic(), Access::kWrite);
-  capture.spoiled = true;
+  if (!std::exchange(capture.spoiled, true)) add_evidence(text(thread().origin.call, " spoils a capture"), here());
   return error;
 }
 

@@ -54,18 +54,25 @@ void note_user(const Side& side, Context& context) {
     side->users.push_back(&context);
 }
 
+Range span_of(const Place& place, const Extent& extent) {
+  return {place.address, row_of(place, extent, extent.height * extent.depth - 1).end};
+}
+
 Task copy_task(const Copy& what, const Side& to, const Side& from) {
   const uint64_t speed = on_host(to) || on_host(from) ? kHostBytesPerNanosecond : kDeviceBytesPerNanosecond;
-  return {here(), cudaGraphNodeTypeMemcpy, [what, speed, sees_to = !!to, sees_from = !!from](Work& work) {
-            for (uint64_t row = 0; row < what.extent.height * what.extent.depth; ++row) {
-              const Range source = row_of(what.from, what.extent, row);
-              const Range target = row_of(what.to, what.extent, row);
-              if (sees_from) access(work, source, Use::kRead);
-              if (sees_to) access(work, target, Use::kWrite);
-              std::memmove(bytes_at(target.begin), bytes_at(source.begin), what.extent.width);
-            }
-            work.time += static_cast<Nanos>(bytes_in(what.extent) / speed);
-          }};
+  Task task{here(), cudaGraphNodeTypeMemcpy, [what, speed, sees_to = !!to, sees_from = !!from](Work& work) {
+              for (uint64_t row = 0; row < what.extent.height * what.extent.depth; ++row) {
+                const Range source = row_of(what.from, what.extent, row);
+                const Range target = row_of(what.to, what.extent, row);
+                if (sees_from) access(work, source, Use::kRead);
+                if (sees_to) access(work, target, Use::kWrite);
+                std::memmove(bytes_at(target.begin), bytes_at(source.begin), what.extent.width);
+              }
+              work.time += static_cast<Nanos>(bytes_in(what.extent) / speed);
+            }};
+  if (to != nullptr && host_sees(to)) task.reach.push_back({span_of(what.to, what.extent), true});
+  if (from != nullptr && host_sees(from)) task.reach.push_back({span_of(what.from, what.extent)});
+  return task;
 }
 
 // Takes the bytes of a pageable source now.
@@ -164,7 +171,8 @@ cudaError_t make_task(const Fill& what, Task& task) {
   Side to;
   if (bytes_in(what.extent) == 0 || what.to.address % what.value_bytes != 0) return cudaErrorInvalidValue;
   RANKLE_TRY(find_side(what.to, what.extent, true, to));
-  task = {here(), cudaGraphNodeTypeMemset, [what, is_ours = to->kind != MemoryKind::kRegistered](Work& work) {
+  task = {here(), cudaGraphNodeTypeMemset, [what, to](Work& work) {
+            const bool is_ours = to->kind != MemoryKind::kRegistered && !to->has_shared_pages;
             for (uint64_t row = 0; row < what.extent.height * what.extent.depth; ++row) {
               const Range target = row_of(what.to, what.extent, row);
               access(work, target, Use::kWrite);
@@ -172,6 +180,7 @@ cudaError_t make_task(const Fill& what, Task& task) {
             }
             work.time += static_cast<Nanos>(bytes_in(what.extent) / kDeviceBytesPerNanosecond);
           }};
+  if (host_sees(to)) task.reach.push_back({span_of(what.to, what.extent), true});
   return cudaSuccess;
 }
 

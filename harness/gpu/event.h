@@ -5,6 +5,9 @@
 
 namespace rankle::gpu {
 
+struct SharedEvent;
+struct SharedRecord;
+
 struct Event {
   Context* context = nullptr;
   bool timed = false;
@@ -13,10 +16,15 @@ struct Event {
   WorkPtr work;
   std::shared_ptr<Capture> capture;
   std::vector<Node*> capture_tails;
+  SharedEvent* shared = nullptr;         // If it was made with cudaEventInterprocess.
+  const SharedRecord* record = nullptr;  // The one that `work` makes.
 };
 using EventPtr = std::shared_ptr<Event>;
 
 EventPtr create_event(Context& context, bool timed);
+// Makes it one with the event of that name in other processes.
+void share_event(Event& event, SharedEvent& shared);
+void destroy_event(const Event& event);
 // `external` makes a node of the call if the stream is being captured.
 cudaError_t record(const EventPtr& event, Stream& stream, bool external = false);
 cudaError_t wait_event(Stream& stream, const EventPtr& event, bool external = false);

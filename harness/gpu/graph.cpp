@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "gpu/memory.h"
+
 namespace rankle::gpu {
 
 Node& Graph::add(Context& context, Task task, std::span<Node* const> after) {
@@ -24,6 +26,11 @@ std::shared_ptr<Graph> Graph::clone() const {
     for (Node*& earlier : node->after) earlier = twins[earlier];
   }
   return copy;
+}
+
+bool Graph::has_memory_nodes() const {
+  return !first_edition() &&
+         std::any_of(nodes.begin(), nodes.end(), [](const auto& node) { return node->task.allocation != nullptr; });
 }
 
 std::shared_ptr<GraphExec> GraphExec::instantiate(const Graph& graph) {
@@ -64,10 +71,17 @@ cudaError_t GraphExec::launch(Stream& stream) {
   RANKLE_TRY(approach(stream));
   if (stream.capture != nullptr) return cudaErrorStreamCaptureUnsupported;
   platform::touch(subtopic(process().topic, "graph", reinterpret_cast<uintptr_t>(this)), Access::kWrite);
+  std::vector<AllocationPtr> unfreed;
+  for (const Step& step : steps_) {
+    const bool allocates = step.task.type == cudaGraphNodeTypeMemAlloc && !first_edition();
+    if (allocates && step.task.allocation->outstanding) unfreed.push_back(step.task.allocation);
+  }
+  if (!unfreed.empty() && !frees_on_launch_) return cudaErrorInvalidValue;
   const Origin origin = here();
   std::vector<Edge> edges;
   if (last_launch_ != nullptr) edges.push_back({last_launch_});  // Launches of one graph never overlap.
-  const WorkPtr start = enqueue(stream, {origin}, edges);
+  WorkPtr start = enqueue(stream, {origin}, edges);
+  for (const AllocationPtr& allocation : unfreed) start = enqueue(stream, free_task(allocation));
 
   std::vector<WorkPtr> works;
   for (const Step& step : steps_) {

@@ -6,6 +6,7 @@
 namespace rankle::gpu {
 
 struct Graph;
+class GraphExec;
 
 struct Node {
   Graph* graph = nullptr;
@@ -20,8 +21,11 @@ struct Graph {
   Node& add(Context& context, Task task, std::span<Node* const> after);
   void remove(const Node& node);
   std::shared_ptr<Graph> clone() const;
+  // Such a graph cannot be cloned, lose a node or an edge, be a child, or have two executable graphs at once.
+  bool has_memory_nodes() const;
 
   std::vector<std::unique_ptr<Node>> nodes;
+  std::weak_ptr<GraphExec> last_instance;
 };
 
 class GraphExec {
@@ -32,6 +36,8 @@ class GraphExec {
   GraphExec(const GraphExec&) = delete;
   GraphExec& operator=(const GraphExec&) = delete;
 
+  // Each launch then first frees what the one before left allocated. Without it, such a launch is refused.
+  void free_on_launch() { frees_on_launch_ = true; }
   cudaError_t launch(Stream& stream);
   // These fail if the graph has another shape, or if the node is not one of this graph's or has another type.
   bool update(const Graph& graph);
@@ -59,6 +65,7 @@ class GraphExec {
   std::vector<Step> steps_;  // Each after those that it depends on.
   std::vector<Lane> lanes_;
   WorkPtr last_launch_;
+  bool frees_on_launch_ = false;
 };
 
 }  // namespace rankle::gpu

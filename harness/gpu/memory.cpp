@@ -1,10 +1,13 @@
 #include "gpu/memory.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "gpu/access.h"
 #include "gpu/capture.h"
 #include "gpu/faults.h"
+#include "gpu/host_access.h"
+#include "gpu/sharing.h"
 #include "gpu/wait.h"
 
 namespace rankle::gpu {
@@ -13,7 +16,6 @@ namespace {
 constexpr uint64_t kArenaBytes = uint64_t{4} << 30;
 constexpr size_t kMostBuried = 4096;
 
-uint64_t whole_pages(uint64_t bytes) { return (bytes + kPageBytes - 1) / kPageBytes * kPageBytes; }
 uint64_t size_of(const Allocation& allocation) { return allocation.range.end - allocation.range.begin; }
 
 // `clock` is what the free is ordered after, apart from the earlier work of the stream in `slot`.
@@ -22,6 +24,8 @@ void end_life(Allocation& allocation, const Origin& origin, const Clock& clock, 
   check_free_is_last(allocation, allocation.range, clock, slot);
   allocation.live = false;
   allocation.shadow = {};
+  end_guarding(allocation);
+  if (allocation.shared != nullptr) stop_sharing(allocation);
   if (allocation.kind == MemoryKind::kRegistered) return memory().erase(allocation);
   platform::discard(allocation.range.begin, whole_pages(size_of(allocation)));
   if (!allocation.in_graph) memory().bury(allocation);
@@ -30,14 +34,28 @@ void end_life(Allocation& allocation, const Origin& origin, const Clock& clock, 
 // The memory counts as free from the call on, as it does for a pool that reuses it in stream order.
 void release(Allocation& allocation) {
   allocation.released = true;
-  if (!allocation.on_host()) allocation.context->bytes_used -= size_of(allocation);
+  if (!allocation.on_host() && !is_import(allocation)) allocation.context->bytes_used -= size_of(allocation);
 }
 
 AllocationPtr find_to_free(uint64_t address) {
   const AllocationPtr allocation = memory().near(address);
   const bool fits =
       allocation != nullptr && allocation->range.begin == address && !allocation->of_module && !allocation->reserved;
-  return fits && (!allocation->released || allocation->in_graph) ? allocation : nullptr;
+  return fits && !is_import(*allocation) && (!allocation->released || allocation->in_graph) ? allocation : nullptr;
+}
+
+void set_outstanding(Allocation& allocation, bool outstanding) {
+  if (std::exchange(allocation.outstanding, outstanding) == outstanding || !allocation.in_graph) return;
+  GraphMemory& counts = allocation.context->graph_memory;
+  counts.used = outstanding ? counts.used + size_of(allocation) : counts.used - size_of(allocation);
+  counts.reserved = std::max(counts.reserved, counts.used);
+  counts.most_used = std::max(counts.most_used, counts.used);
+  counts.most_reserved = std::max(counts.most_reserved, counts.reserved);
+}
+
+// A graph's allocation can be freed once after each launch.
+bool awaits_launch(const Allocation& allocation) {
+  return allocation.in_graph && !allocation.outstanding && !first_edition();
 }
 
 }  // namespace
@@ -99,6 +117,7 @@ AllocationPtr make_allocation(Context& context, MemoryKind kind, uint64_t bytes)
   auto allocation = std::make_shared<Allocation>(
       Allocation{.range = {begin, begin + bytes}, .kind = kind, .context = &context, .made = here()});
   memory().insert(allocation);
+  begin_guarding(allocation);
   return allocation;
 }
 
@@ -116,21 +135,46 @@ cudaError_t allocate(MemoryKind kind, uint64_t bytes, unsigned flags, uint64_t& 
   return cudaSuccess;
 }
 
+cudaError_t make_allocation_task(Context& context, uint64_t bytes, Task& task) {
+  const AllocationPtr allocation =
+      allocation_fails(context) ? nullptr : make_allocation(context, MemoryKind::kDevice, bytes);
+  if (allocation == nullptr) return cudaErrorMemoryAllocation;
+  allocation->stream_ordered = allocation->in_graph = true;
+  allocation->live = false;
+  task = {.origin = allocation->made,
+          .type = cudaGraphNodeTypeMemAlloc,
+          .run =
+              [](Work& work) {
+                work.task.allocation->live = true;
+                work.task.allocation->born = work.epoch;
+              },
+          .on_queue = [](Work& work) { set_outstanding(*work.task.allocation, true); },
+          .allocation = allocation};
+  return cudaSuccess;
+}
+
+Task free_task(const AllocationPtr& allocation) {
+  if (!allocation->released) release(*allocation);
+  return {.origin = here(),
+          .type = cudaGraphNodeTypeMemFree,
+          .run =
+              [](Work& work) {
+                check_is_alive(*work.task.allocation, work);
+                end_life(*work.task.allocation, work.task.origin, work.clock, work.epoch.slot);
+              },
+          .on_queue = [](Work& work) { set_outstanding(*work.task.allocation, false); },
+          .allocation = allocation};
+}
+
 cudaError_t allocate_async(Stream& stream, Context& context, uint64_t bytes, uint64_t& address) {
   address = 0;
   RANKLE_TRY(approach(stream));
   if (bytes == 0) return cudaSuccess;
-  const AllocationPtr allocation =
-      allocation_fails(context) ? nullptr : make_allocation(context, MemoryKind::kDevice, bytes);
-  if (allocation == nullptr) return cudaErrorMemoryAllocation;
-  allocation->stream_ordered = true;
-  allocation->in_graph = stream.capture != nullptr;
-  allocation->live = false;
-  address = allocation->range.begin;
-  place(stream, {allocation->made, cudaGraphNodeTypeMemAlloc, [allocation](Work& work) {
-                   allocation->live = true;
-                   allocation->born = work.epoch;
-                 }});
+  Task task;
+  RANKLE_TRY(make_allocation_task(context, bytes, task));
+  task.allocation->in_graph = stream.capture != nullptr;
+  address = task.allocation->range.begin;
+  place(stream, std::move(task));
   return cudaSuccess;
 }
 
@@ -140,8 +184,9 @@ cudaError_t free_device(uint64_t address) {
   host_step(context.topic, Access::kWrite);
   RANKLE_TRY(check_unsafe_call());
   const AllocationPtr allocation = find_to_free(address);
-  if (allocation == nullptr || allocation->on_host()) return cudaErrorInvalidValue;
+  if (allocation == nullptr || allocation->on_host() || awaits_launch(*allocation)) return cudaErrorInvalidValue;
   if (!allocation->released) release(*allocation);
+  set_outstanding(*allocation, false);
   if (!allocation->stream_ordered) {
     std::vector<Context*> contexts{allocation->context};
     for (const auto& other : process().contexts) {
@@ -151,6 +196,21 @@ cudaError_t free_device(uint64_t address) {
     }
     drain(contexts, "use cudaMallocAsync and cudaFreeAsync, or free the memory once the collective has finished");
   }
+  exchange_clocks(Access::kRead);
+  end_life(*allocation, here(), process().clock);
+  return cudaSuccess;
+}
+
+// PyTorch closes a handle before it synchronises, so the call must wait as cudaFree does.
+cudaError_t close_import(uint64_t address) {
+  host_step(current_context().topic, Access::kWrite);
+  const AllocationPtr allocation = memory().find_live(address);
+  if (allocation == nullptr || allocation->range.begin != address || allocation->times_opened == 0) {
+    return cudaErrorInvalidValue;
+  }
+  if (--allocation->times_opened > 0) return cudaSuccess;
+  release(*allocation);
+  drain(allocation->users, "close the handle once the collective has finished");
   end_life(*allocation, here(), process().clock);
   return cudaSuccess;
 }
@@ -160,12 +220,8 @@ cudaError_t free_async(Stream& stream, uint64_t address) {
   if (address == 0) return cudaSuccess;
   const AllocationPtr allocation = find_to_free(address);
   if (allocation == nullptr || allocation->kind != MemoryKind::kDevice) return cudaErrorInvalidValue;
-  if (stream.capture != nullptr && !allocation->in_graph) return cudaErrorInvalidValue;
-  if (!allocation->released) release(*allocation);
-  place(stream, {here(), cudaGraphNodeTypeMemFree, [allocation](Work& work) {
-                   check_is_alive(*allocation, work);
-                   end_life(*allocation, work.task.origin, work.clock, work.epoch.slot);
-                 }});
+  if (stream.capture != nullptr ? !allocation->in_graph : awaits_launch(*allocation)) return cudaErrorInvalidValue;
+  place(stream, free_task(allocation));
   return cudaSuccess;
 }
 
@@ -174,8 +230,10 @@ cudaError_t register_host(Range range, unsigned flags) {
   if (range.begin == 0 || range.end <= range.begin) return cudaErrorInvalidValue;
   host_step(context.topic, Access::kWrite);
   if (memory().overlaps(range)) return cudaErrorHostMemoryAlreadyRegistered;
-  memory().insert(std::make_shared<Allocation>(Allocation{
-      .range = range, .kind = MemoryKind::kRegistered, .context = &context, .flags = flags, .made = here()}));
+  const auto allocation = std::make_shared<Allocation>(
+      Allocation{.range = range, .kind = MemoryKind::kRegistered, .context = &context, .flags = flags, .made = here()});
+  memory().insert(allocation);
+  begin_guarding(allocation);
   return cudaSuccess;
 }
 
@@ -196,9 +254,19 @@ cudaError_t free_host(uint64_t address, MemoryKind kind) {
   return cudaSuccess;
 }
 
+void move_pages(uint64_t to, uint64_t from, uint64_t bytes) {
+  static constexpr std::byte kZeroes[kPageBytes] = {};
+  for (uint64_t offset = 0; offset < bytes; offset += kPageBytes) {
+    const std::byte* page = bytes_at(from + offset);
+    if (std::memcmp(page, kZeroes, kPageBytes) != 0) std::memcpy(bytes_at(to + offset), page, kPageBytes);
+  }
+  platform::discard(from, bytes);
+}
+
 void free_everything(Context& context) {
   host_step(context.topic, Access::kWrite);
   drain(context, "finish or abort the collective first");
+  exchange_clocks(Access::kRead);
   for (const AllocationPtr& allocation : memory().all_of(context)) {
     if (allocation->released || allocation->of_module || allocation->reserved) continue;
     release(*allocation);

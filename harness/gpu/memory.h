@@ -8,12 +8,26 @@ namespace rankle::gpu {
 
 enum class MemoryKind : uint8_t { kDevice, kManaged, kPinned, kRegistered };
 
+enum class FreedBy : uint8_t { kNoGraph, kItsGraph, kOtherGraphs };
+
 struct Block;
+
+// The locations of cuMemSetAccess are devices, and this one.
+constexpr int kHostLocation = -1;
 
 struct Mapping {
   Range range;
   std::shared_ptr<Block> block;
-  std::vector<int> devices;  // That may use it.
+  std::map<int, Rights> rights;  // By location. Those that have none are left out.
+};
+
+// What host_access.h keeps for an allocation.
+struct Guard {
+  Range pages;                          // Empty if the host's accesses are not checked.
+  bool closed = false;                  // All of them.
+  bool listed = false;                  // Among the open ones.
+  std::map<uint64_t, uint32_t> faults;  // By page, since they were closed.
+  Shadow shadow;                        // The host's accesses that queued work may race with.
 };
 
 struct Allocation {
@@ -26,20 +40,28 @@ struct Allocation {
   bool stream_ordered = false;
   bool in_graph = false;   // It lives again at each launch.
   bool of_module = false;  // A module's variables.
+  bool of_nccl = false;    // From ncclMemAlloc, which maps it as cuMemMap does.
   bool reserved = false;   // Only addresses, of which `mappings` have memory.
   bool released = false;   // The program has asked to free it.
   bool live = true;
-  Epoch born;  // The point in stream order from which it may be used.
+  bool outstanding = false;              // Stream-ordered: its allocation has been queued, and its free has not.
+  FreedBy freed_by = FreedBy::kNoGraph;  // Which graphs have a node that frees it.
+  bool has_shared_pages = false;
+  SharedMemory* shared = nullptr;  // Once it is exported or imported. A reservation's blocks have their own.
+  uint32_t times_opened = 0;       // If it is imported.
+  Epoch born;                      // The point in stream order from which it may be used.
   Origin made;
   Origin freed;
   std::vector<Context*> users;           // Of pinned memory: whose streams have copied it.
   std::map<uint64_t, Mapping> mappings;  // By their beginnings.
   Shadow shadow;
+  Guard guard;
 };
 using AllocationPtr = std::shared_ptr<Allocation>;
 
 constexpr uint64_t kDeviceBytes = uint64_t{80} << 30;
 constexpr uint64_t kPageBytes = 4096;
+constexpr uint64_t whole_pages(uint64_t bytes) { return (bytes + kPageBytes - 1) / kPageBytes * kPageBytes; }
 
 // The address space. Addresses are never used twice, so that any use of freed memory shows.
 class Memory {
@@ -76,9 +98,16 @@ cudaError_t allocate(MemoryKind kind, uint64_t bytes, unsigned flags, uint64_t& 
 cudaError_t allocate_async(Stream& stream, Context& context, uint64_t bytes, uint64_t& address);
 cudaError_t free_device(uint64_t address);
 cudaError_t free_async(Stream& stream, uint64_t address);
+// For graphs. The allocation keeps its address, and lives again at each launch.
+cudaError_t make_allocation_task(Context& context, uint64_t bytes, Task& task);
+Task free_task(const AllocationPtr& allocation);
+// cudaIpcCloseMemHandle.
+cudaError_t close_import(uint64_t address);
 cudaError_t register_host(Range range, unsigned flags);
 // `kind` is kPinned or kRegistered.
 cudaError_t free_host(uint64_t address, MemoryKind kind);
+// Copies whole pages, and discards the source. Pages of zeroes are left out, so that they still cost nothing.
+void move_pages(uint64_t to, uint64_t from, uint64_t bytes);
 // Drains the context, and frees all that it owns.
 void free_everything(Context& context);
 

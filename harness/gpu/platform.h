@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -51,6 +52,8 @@ struct Blocked {
   std::vector<ActorId> blockers;
   StackId stack = 0;  // In place of the actor's own.
 };
+
+enum class Rights : uint8_t { kNothing, kRead, kAll };
 
 struct Process;
 struct Thread;
@@ -104,6 +107,8 @@ void end_startup();
 void note_progress();
 void note_poll(std::string_view what, Hang hang);
 uint32_t choose(trace::ChoiceKind kind, uint32_t alternatives);
+// A choice among so many that exhaustive search takes only the first. Empty during start-up, which it does not end.
+std::optional<uint32_t> sample(uint32_t alternatives);
 
 [[noreturn]] void report(trace::FindingKind kind, std::string_view summary, uint64_t cause);
 void note_fault_struck(uint32_t index);  // Into Settings::faults.
@@ -117,11 +122,19 @@ void call_program(const std::function<void()>& function);
 uint64_t reserve(uint64_t bytes);
 // Makes whole pages zero again, and gives their memory back.
 void discard(uint64_t address, uint64_t bytes);
+// What the rights of these pages forbid is shown to host_access.h.
+void protect(uint64_t address, uint64_t bytes, Rights rights);
 
 // Memory that all processes see at one address.
 void* shared_allocate(size_t bytes);
 void shared_release(void* block, size_t bytes);
 void*& shared_root();
+// `discard` for whole pages of it.
+void discard_shared(uint64_t address, uint64_t bytes);
+// Makes such pages appear at `address` too, in place of what is there.
+void alias(uint64_t address, uint64_t shared_address, uint64_t bytes);
+// Puts private zeroes there again.
+void unalias(uint64_t address, uint64_t bytes);
 
 }  // namespace platform
 }  // namespace rankle::gpu

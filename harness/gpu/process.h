@@ -9,16 +9,26 @@
 namespace rankle::gpu {
 
 struct Capture;
+struct Guards;
 class Memory;
 namespace nccl {
 struct Comm;
 struct Group;
 }  // namespace nccl
 
+// In bytes. What launched graphs have had stays reserved until it is trimmed.
+struct GraphMemory {
+  uint64_t used = 0;
+  uint64_t most_used = 0;
+  uint64_t reserved = 0;
+  uint64_t most_reserved = 0;
+};
+
 struct Context {
   int device = 0;  // As this process counts them.
   int gpu = 0;     // As --gpus counts them.
   bool active = false;
+  bool is_timed = false;  // The program has asked for the time between two events.
   unsigned flags = 0;
   Topic topic = kNoTopic;
   Stream* legacy = nullptr;
@@ -27,6 +37,7 @@ struct Context {
   std::vector<Context*> peers;  // Whose memory its kernels may use.
   uint64_t bytes_used = 0;
   uint64_t allocations = 0;
+  GraphMemory graph_memory;
   size_t limits[8] = {1024, 1 << 20, 8 << 20, 2, 2048, 64, 0, 0};  // By cudaLimit.
   int cache_config = 0;
   std::vector<Edge> loading;  // What a strict lazy load is waiting for.
@@ -44,13 +55,15 @@ struct Context {
 struct Thread {
   Origin origin;
   bool per_thread_default = false;  // The call in progress was compiled for per-thread default streams.
+  Stream* named_stream = nullptr;   // By the call in progress.
+  bool serves_stream = false;
   bool in_host_function = false;
   Context* context = nullptr;
   std::vector<Context*> pushed_contexts;
   std::vector<Stream*> default_streams;
   cudaError_t last_error = cudaSuccess;
   cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
-  Nanos device_time = 0;  // The end of the last work that it waited for.
+  Nanos device_time = 0;  // On the devices' clock, when its last wait ended.
   std::shared_ptr<nccl::Group> group;
 };
 
@@ -62,6 +75,9 @@ struct Process {
   std::vector<std::shared_ptr<Stream>> streams;
   std::vector<Epoch> free_slots;
   std::shared_ptr<Memory> memory;
+  std::shared_ptr<Guards> guards;  // Null until there is pinned or managed memory.
+  bool shares_memory = false;      // With another process, so they share their clocks too.
+  uint64_t exports = 0;
   bool eager_loading = false;
   bool launches_block = false;
   std::string why_operators_need_ptx;  // If PyTorch is loaded, and its operators cannot run on the CPU.
@@ -84,6 +100,8 @@ using platform::process;
 using platform::thread;
 
 inline bool strict() { return platform::settings().strict_gpu; }
+// True when a schedule of the first release is replayed. The rules that came later would give it other steps.
+inline bool first_edition() { return platform::settings().first_edition(); }
 inline bool detailed() { return platform::settings().detailed; }
 
 bool is_set_to(const char* variable, std::string_view value);

@@ -19,11 +19,22 @@ std::optional<Shadow::Visit> Shadow::find_conflict(Range range, Use use, const C
   return std::nullopt;
 }
 
+void Shadow::for_each(Range range, const std::function<void(const Visit&)>& take) const {
+  for (const Track& track : tracks_) {
+    for (auto entry = track.visits.upper_bound(range.begin);
+         entry != track.visits.end() && entry->second.range.begin < range.end; ++entry) {
+      Visit visit = entry->second;
+      visit.range = {std::max(range.begin, visit.range.begin), std::min(range.end, visit.range.end)};
+      take(visit);
+    }
+  }
+}
+
 void Shadow::record(const Visit& visit) {
   const auto is_its_track = [&](const Track& t) { return t.use == visit.use && t.latest.slot == visit.epoch.slot; };
   auto track = std::find_if(tracks_.begin(), tracks_.end(), is_its_track);
-  if (track == tracks_.end()) track = tracks_.insert(track, Track{visit.use});
-  track->latest = visit.epoch;
+  if (track == tracks_.end()) track = tracks_.insert(track, Track{visit.use, {}, Visits(tracks_.get_allocator())});
+  track->latest = {visit.epoch.slot, std::max(track->latest.sequence, visit.epoch.sequence)};
 
   auto& visits = track->visits;
   auto entry = visits.upper_bound(visit.range.begin);

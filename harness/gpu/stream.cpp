@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "gpu/capture.h"
+#include "gpu/host_access.h"
 #include "gpu/shared.h"
+#include "gpu/sharing.h"
 #include "gpu/wait.h"
 
 namespace rankle::gpu {
@@ -86,9 +88,11 @@ void start(Work& work) {
   platform::follow(subtopic(work.topic(), "queued"));
   stream.clock.join(work.clock);
   work.time = std::max(work.time, stream.time);
+  work.seen_at = std::max(work.seen_at, stream.seen_at);
   for (const Edge& edge : work.gate.after) {
     platform::follow(edge.work->topic());
     work.time = std::max(work.time, edge.work->time);
+    work.seen_at = std::max(work.seen_at, edge.work->seen_at);
     if (edge.kind == Edge::kTurn) continue;
     work.clock = {};  // So that the stream's clock is not shared, and need not be copied.
     stream.clock.join(edge.work->clock);
@@ -101,10 +105,40 @@ void start(Work& work) {
   if (detailed()) platform::describe_step(origin, origin.kernel || origin.operation ? describe(origin) : "");
 }
 
+// How much longer than its nominal time a kernel takes in this schedule. The same work on the same GPU is always
+// equally slow, since noise that an average removes would mislead no autotuner. None gets faster: it may have spun on
+// its clock.
+Nanos jitter(const Work& work, Nanos nominal) {
+  constexpr uint32_t kPatterns = 32;
+  constexpr uint64_t kLevels = 1000;
+  const world::Settings& settings = platform::settings();
+  if (first_edition() || settings.kernel_jitter == 0) return 0;
+  std::optional<uint32_t>& pattern = shared().jitter_pattern;
+  if (!pattern.has_value()) pattern = platform::sample(kPatterns);
+  if (pattern.value_or(0) == 0) return 0;
+  if (detailed() && work.stream->context->is_timed) {
+    platform::journal().remark(
+        text("In this schedule, kernels took up to ", settings.kernel_jitter, "% longer (--kernel-jitter)."));
+  }
+  const uint64_t kernel = trace::hash_text(work.task.origin.kernel != nullptr ? work.task.origin.kernel : "");
+  const uint64_t device = trace::mix(trace::mix(settings.seed, pattern.value_or(0)), work.stream->context->gpu);
+  const auto level = static_cast<double>((trace::mix(trace::mix(device, kernel), nominal) >> 32) % (kLevels + 1));
+  return static_cast<Nanos>(static_cast<double>(nominal) * level / kLevels * settings.kernel_jitter / 100);
+}
+
+void run(Work& work) {
+  const Nanos began = work.time;
+  work.task.run(work);
+  if (work.collective != nullptr) return;  // Its time includes the wait for its peers.
+  if (work.task.type == cudaGraphNodeTypeKernel) work.time += jitter(work, work.time - began);
+  work.seen_at += work.time - began;
+}
+
 void finish(Work& work) {
   Stream& stream = *work.stream;
   if (platform::now() - work.started_at >= kShortestPause) work.time = std::max(work.time, platform::now());
   work.time += kShortestWork;
+  stream.seen_at = work.seen_at += kShortestWork;
   while (work.time - platform::now() >= kLongestLead) {
     platform::block({work.task.origin, [] { return Blocked{.what = "its work to end"}; }, work.time});
   }
@@ -125,10 +159,11 @@ void finish(Work& work) {
 
 void serve(Stream& stream) {
   stream.actor = platform::self();
+  thread().serves_stream = true;
   while (const WorkPtr work = next_work(stream)) {
     work->gate.sleeper = kNone;
     start(*work);
-    if (work->task.run) work->task.run(*work);
+    if (work->task.run) run(*work);
     finish(*work);
   }
 }
@@ -233,16 +268,19 @@ WorkPtr enqueue(Stream& stream, Task task, std::span<const Edge> after) {
   auto work = std::make_shared<Work>();
   work->task = std::move(task);
   work->stream = &stream;
+  exchange_clocks(Access::kRead);
   work->clock = process().clock;
   const Nanos now = platform::now();
   const bool paused = now - std::exchange(stream.last_queued_at, now) >= kShortestPause;
   work->time = std::max(thread().device_time, paused ? now : 0);
+  work->seen_at = now;
 
   std::vector<Edge> edges(after.begin(), after.end());
   add_barrier(stream, edges);
   for (const Edge& edge : edges) work->gate.add(edge);
   if (work->task.on_queue) work->task.on_queue(*work);
   if (work->collective != nullptr) ++process().pending_collectives;
+  guard_for_queued(work);
 
   ++stream.last.sequence;
   work->epoch = stream.last;
@@ -294,12 +332,24 @@ void take_turn(Work& work, WorkPtr& holder) {
   holder = work.shared_from_this();
 }
 
+cudaError_t launch_host_function(Stream& stream, std::function<void()> function) {
+  RANKLE_TRY(approach(stream));
+  if (strict() && !first_edition() && stream.capture == nullptr) {
+    platform::touch(subtopic(stream.context->topic, "host function"), Access::kRead);
+    const WorkPtr running = stream.context->host_function;
+    if (running != nullptr) platform::touch(running->topic(), Access::kRead);
+    if (running != nullptr && !running->done) wait_without_order({{running}});
+  }
+  place(stream, host_function_task(std::move(function)));
+  return cudaSuccess;
+}
+
 Task host_function_task(std::function<void()> function) {
   return {here(), cudaGraphNodeTypeHost, [function = std::move(function)](Work& work) {
             take_turn(work, work.stream->context->host_function);
-            thread().in_host_function = true;
+            enter_host_function(work);
             platform::call_program(function);
-            thread().in_host_function = false;
+            leave_host_function(work);
           }};
 }
 

@@ -32,6 +32,7 @@ struct Stream {
   WorkPtr tail;
   Clock clock;
   Nanos time = 0;
+  Nanos seen_at = 0;
   Nanos last_queued_at = 0;
 
   std::shared_ptr<Capture> capture;
@@ -62,6 +63,8 @@ cudaError_t query(Stream& stream);
 
 // For Task::run: waits until the work that `holder` names has finished, and takes its place.
 void take_turn(Work& work, WorkPtr& holder);
+// Queues a host function. If strict, the call first waits for one that is running.
+cudaError_t launch_host_function(Stream& stream, std::function<void()> function);
 Task host_function_task(std::function<void()> function);
 
 }  // namespace rankle::gpu

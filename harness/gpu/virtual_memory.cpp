@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
 #include "gpu/access.h"
 #include "gpu/faults.h"
+#include "gpu/sharing.h"
 #include "gpu/wait.h"
 
 namespace rankle::gpu {
@@ -32,14 +32,15 @@ std::vector<Mapping*> whole_mappings(Range range) {
   return found;
 }
 
-// Pages of zeroes are left out, so that they still cost nothing.
-void move_pages(uint64_t to, uint64_t from, uint64_t bytes) {
-  static constexpr std::byte kZeroes[kPageBytes] = {};
-  for (uint64_t offset = 0; offset < bytes; offset += kPageBytes) {
-    const std::byte* page = bytes_at(from + offset);
-    if (std::memcmp(page, kZeroes, kPageBytes) != 0) std::memcpy(bytes_at(to + offset), page, kPageBytes);
+void share(Block& block) {
+  if (block.shared != nullptr) return;
+  block.shared = &make_shared_memory(block.bytes, block.context.gpu);
+  block.shared->on_host = block.on_host;
+  if (block.parked_at != 0) move_pages(block.shared->address, block.parked_at, block.bytes);
+  if (const AllocationPtr reservation = reservation_of(block.mapped_at)) {
+    reservation->has_shared_pages = true;
+    move_to_shared(*block.shared, block.mapped_at, reservation->shadow);
   }
-  platform::discard(from, bytes);
 }
 
 }  // namespace
@@ -66,11 +67,32 @@ cudaError_t free_addresses(Range range) {
   return cudaSuccess;
 }
 
-cudaError_t create_block(Context& context, uint64_t bytes, std::shared_ptr<Block>& block) {
+cudaError_t create_block(Context& context, uint64_t bytes, bool on_host, std::shared_ptr<Block>& block) {
   if (bytes == 0 || bytes % kMappingGranularity != 0) return cudaErrorInvalidValue;
   host_step(context.topic, Access::kRead);
   if (allocation_fails(context) || bytes > kDeviceBytes - context.bytes_used) return cudaErrorMemoryAllocation;
-  block = std::make_shared<Block>(context, bytes);
+  block = std::make_shared<Block>(context, bytes, on_host ? 0 : bytes);
+  block->on_host = on_host;
+  return cudaSuccess;
+}
+
+uint64_t export_block(Block& block) {
+  platform::end_startup();  // Whatever is shared before the checkpoint is copied for each schedule.
+  host_step(mappings_topic(), Access::kWrite);
+  share(block);
+  begin_exchanging_clocks();
+  return block.shared->id;
+}
+
+cudaError_t import_block(uint64_t id, std::shared_ptr<Block>& block) {
+  SharedMemory* exported = find_shared_memory(id);
+  if (exported == nullptr) return cudaErrorInvalidValue;
+  host_step(id, Access::kRead);
+  block = std::make_shared<Block>(context_for(exported->gpu), exported->bytes, 0);
+  block->on_host = exported->on_host;
+  block->exportable = true;
+  block->shared = exported;
+  begin_exchanging_clocks();
   return cudaSuccess;
 }
 
@@ -82,10 +104,24 @@ cudaError_t map_block(Range range, const std::shared_ptr<Block>& block) {
   const bool is_taken = find_mapping(*reservation, range.begin) != nullptr ||
                         (next != reservation->mappings.end() && next->first < range.end);
   if (is_taken || range.end - range.begin > block->bytes) return cudaErrorInvalidValue;
-  if (std::exchange(block->mapped, true)) {
-    platform::lose_control("cuMemMap of one block at two addresses is not modelled by the virtual GPUs");
+  const MemoryKind kind = block->on_host ? MemoryKind::kPinned : MemoryKind::kDevice;
+  if (std::exchange(reservation->kind, kind) != kind && !reservation->mappings.empty()) {
+    platform::lose_control(
+        "cuMemMap of host and device blocks into one reservation is not modelled by the virtual GPUs");
   }
-  if (block->parked_at != 0) move_pages(range.begin, block->parked_at, range.end - range.begin);
+  if (block->on_host) {
+    platform::journal().note_unsearched(
+        "The host's loads and stores of host memory from cuMemCreate were not checked against streams.",
+        world::Risk::kCouldHideBug);
+  }
+  if (block->mapped_at != Range{}) share(*block);
+  if (block->shared != nullptr) {
+    reservation->has_shared_pages = true;
+    platform::alias(range.begin, block->shared->address, range.end - range.begin);
+  } else {
+    if (block->parked_at != 0) move_pages(range.begin, block->parked_at, range.end - range.begin);
+    block->mapped_at = range;
+  }
   reservation->context = &block->context;
   reservation->mappings[range.begin] = {range, block};
   return cudaSuccess;
@@ -106,8 +142,10 @@ cudaError_t unmap_blocks(Range range) {
   for (const Mapping* mapping : mappings) {
     const auto [begin, end] = mapping->range;
     Block& block = *mapping->block;
-    block.mapped = false;
-    if (block.released) {
+    block.mapped_at = {};
+    if (block.shared != nullptr) {
+      platform::unalias(begin, end - begin);
+    } else if (block.handles == 0) {
       platform::discard(begin, end - begin);
     } else {
       if (block.parked_at == 0) block.parked_at = memory().take_addresses(block.bytes);
@@ -118,12 +156,13 @@ cudaError_t unmap_blocks(Range range) {
   return cudaSuccess;
 }
 
-cudaError_t set_access(Range range, const Context& context, bool allowed) {
+cudaError_t set_access(Range range, int location, Rights rights) {
   host_step(mappings_topic(), Access::kWrite);
   const std::vector<Mapping*> mappings = whole_mappings(range);
   for (Mapping* mapping : mappings) {
-    std::erase(mapping->devices, context.device);
-    if (allowed) mapping->devices.push_back(context.device);
+    if (location == kHostLocation && !mapping->block->on_host) return cudaErrorNotSupported;
+    mapping->rights[location] = rights;
+    if (rights == Rights::kNothing) mapping->rights.erase(location);
   }
   return mappings.empty() ? cudaErrorInvalidValue : cudaSuccess;
 }
@@ -134,11 +173,19 @@ const Mapping* find_mapping(const Allocation& reservation, uint64_t address) {
   return address < (--entry)->second.range.end ? &entry->second : nullptr;
 }
 
+bool is_read_only(const Allocation& reservation, Range range, const Context& context) {
+  while (const Mapping* mapping = range.begin < range.end ? find_mapping(reservation, range.begin) : nullptr) {
+    const auto entry = mapping->rights.find(context.device);
+    if (entry != mapping->rights.end() && entry->second == Rights::kRead) return true;
+    range.begin = mapping->range.end;
+  }
+  return false;
+}
+
 Range usable_from(const Allocation& reservation, uint64_t address, uint64_t limit, const Context* context) {
   Range usable{address, address};
   while (const Mapping* mapping = usable.end < limit ? find_mapping(reservation, usable.end) : nullptr) {
-    const std::vector<int>& devices = mapping->devices;
-    if (context != nullptr ? std::count(devices.begin(), devices.end(), context->device) == 0 : devices.empty()) break;
+    if (context != nullptr ? !mapping->rights.contains(context->device) : mapping->rights.empty()) break;
     usable = {std::min(usable.begin, mapping->range.begin), mapping->range.end};
   }
   return usable;

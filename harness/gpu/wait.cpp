@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gpu/capture.h"
+#include "gpu/sharing.h"
 #include "gpu/stream.h"
 
 namespace rankle::gpu {
@@ -24,10 +25,14 @@ Behind collectives_behind(std::span<const Edge> targets) {
   Behind behind;
   if (process().pending_collectives == 0) return behind;
   const uint64_t visit = ++process().visits;
+  std::vector<Work*> anyway;
   std::vector<Work*> named;
   std::vector<Work*> implicit;
   const auto add = [&](std::span<const Edge> edges, std::vector<Work*>& same_kind) {
-    for (const Edge& edge : edges) (edge.kind == Edge::kImplicit ? implicit : same_kind).push_back(edge.work.get());
+    for (const Edge& edge : edges) {
+      const bool is_anyway = edge.kind == Edge::kAnyway || &same_kind == &anyway;
+      (is_anyway ? anyway : edge.kind == Edge::kImplicit ? implicit : same_kind).push_back(edge.work.get());
+    }
   };
   const auto walk = [&](std::vector<Work*>& pending, std::vector<const Work*>& found) {
     while (!pending.empty()) {
@@ -40,6 +45,7 @@ Behind collectives_behind(std::span<const Edge> targets) {
     }
   };
   add(targets, named);
+  walk(anyway, behind.by_name);
   walk(named, behind.by_name);
   walk(implicit, behind.needless);
   return behind;
@@ -168,22 +174,38 @@ void pass(std::span<const Edge> targets, const char* advice) {
   for (const Edge& edge : targets) platform::follow(edge.work->topic());
 }
 
+void pass_unless_known(std::span<const Edge> targets, const char* advice) {
+  const auto is_known = [](const Edge& edge) { return edge.work->done && process().clock.covers(edge.work->epoch); };
+  if (!std::all_of(targets.begin(), targets.end(), is_known)) pass(targets, advice);
+}
+
+// Neither clock may stay behind the other.
+void align_clocks(const Work& work) {
+  platform::advance_clock(first_edition() ? work.time : std::max(work.time, work.seen_at));
+  thread().device_time = std::max(thread().device_time, first_edition() ? work.time : platform::now());
+}
+
 void learn(const Work& work) {
   Process& self = process();
-  thread().device_time = std::max(thread().device_time, work.time);
-  platform::advance_clock(work.time);
+  align_clocks(work);
   if (self.clock.covers(work.epoch)) return;
   platform::touch(work.stream->context->topic, Access::kWrite);
   self.clock.join(work.clock);
   self.clock.join(work.epoch);
+  exchange_clocks(Access::kWrite);
 }
 
 }  // namespace
 
 void wait_for(std::vector<Edge> targets, const char* advice) {
-  const auto is_known = [](const Edge& edge) { return edge.work->done && process().clock.covers(edge.work->epoch); };
-  if (!std::all_of(targets.begin(), targets.end(), is_known)) pass(targets, advice);
+  pass_unless_known(targets, advice);
   for (const Edge& edge : targets) learn(*edge.work);
+}
+
+void wait_without_order(std::vector<Edge> targets, const char* advice) {
+  if (first_edition()) return wait_for(std::move(targets), advice);
+  pass_unless_known(targets, advice);
+  for (const Edge& edge : targets) align_clocks(*edge.work);
 }
 
 cudaError_t poll(std::span<const Edge> targets) {
@@ -217,7 +239,11 @@ void drain(std::span<Context* const> contexts, const char* advice) {
 }
 
 void may_drain(Context& context, const char* advice) {
-  if (strict()) return drain(context, advice);
+  if (strict()) {
+    std::vector<Edge> edges;
+    add_everything(context, edges);
+    return wait_without_order(std::move(edges), advice);
+  }
   if (process().pending_collectives == 0) return;
   for (const Stream* stream : context.streams) {
     if (std::none_of(stream->queue.begin(), stream->queue.end(), [](auto& work) { return !!work->collective; }))
@@ -242,12 +268,16 @@ void drain_to_load(Context& context, const char* kernel) {
   std::vector<Edge> edges;
   add_everything(context, edges);
   if (strict()) context.loading = edges;
-  wait_for(std::move(edges), advice.c_str());
+  if (thread().named_stream != nullptr && !first_edition()) {
+    for (const Edge& edge : frontier(*thread().named_stream)) edges.push_back({edge.work, Edge::kAnyway});
+  }
+  wait_without_order(std::move(edges), advice.c_str());
   context.loading.clear();
 }
 
 void await_loading(Context& context) {
-  if (!context.loading.empty()) wait_for(context.loading, "turn lazy loading off with CUDA_MODULE_LOADING=EAGER");
+  if (context.loading.empty()) return;
+  wait_without_order(context.loading, "turn lazy loading off with CUDA_MODULE_LOADING=EAGER");
 }
 
 Blocked explain(std::span<const Edge> targets) {

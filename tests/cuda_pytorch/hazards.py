@@ -1,9 +1,6 @@
 """Programs that rankle must stop, each with a near twin that is right. Arguments: a name, and `bad` or `ok`."""
 
-import os
 import sys
-
-os.environ["CUDA_MODULE_LOADING"] = "EAGER"  # A lazy load orders all streams.
 
 import torch
 
@@ -35,6 +32,19 @@ def reused_block(bad):
     with torch.cuda.stream(side):
         torch.ones(8, device="cuda")
     assert total == 0
+
+
+def early_read(bad):
+    loss = fresh(8).add(1).to("cpu", non_blocking=True)
+    if not bad:
+        torch.cuda.current_stream().synchronize()
+    loss.sum()
+
+
+def refilled_batch(bad):
+    batches = torch.ones(2, 8).pin_memory()
+    batches[0].cuda(non_blocking=True)
+    batches[0 if bad else 1].fill_(2)
 
 
 def columns(bad):

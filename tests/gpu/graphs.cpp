@@ -122,3 +122,69 @@ BEHAVIOUR(captured_collective) {
     OK(ncclCommFinalize(r.comm));
   });
 }
+
+BEHAVIOUR(query_during_a_capture) {
+  cudaStream_t stream = new_stream();
+  cudaEvent_t event = new_event();
+  cudaGraph_t graph = nullptr;
+  OK(cudaEventRecord(event, stream), cudaEventSynchronize(event));
+  OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  on_threads(1, [&](int) {
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeThreadLocal;
+    if (!bad) OK(cudaThreadExchangeStreamCaptureMode(&mode));
+    CHECK(cudaEventQuery(event) == (bad ? cudaErrorStreamCaptureUnsupported : cudaSuccess));
+  });
+  OK(cudaStreamEndCapture(stream, &graph));
+}
+
+// A graph that allocates, and fills what it got.
+struct Allocating {
+  Allocating() {
+    cudaMemAllocNodeParams wanted{.bytesize = kBytes};
+    wanted.poolProps = {.allocType = cudaMemAllocationTypePinned, .location = {cudaMemLocationTypeDevice, 0}};
+    OK(cudaGraphCreate(&graph, 0));
+    OK(cudaGraphAddMemAllocNode(&allocation, graph, nullptr, 0, &wanted));
+    data = static_cast<float*>(wanted.dptr);
+    const cudaMemsetParams ones{.dst = data, .value = 1, .elementSize = 1, .width = kBytes, .height = 1};
+    OK(cudaGraphAddMemsetNode(&fill, graph, &allocation, 1, &ones));
+  }
+
+  cudaGraph_t graph = nullptr;
+  cudaGraphNode_t allocation = nullptr;
+  cudaGraphNode_t fill = nullptr;
+  float* data = nullptr;
+};
+
+BEHAVIOUR(graph_frees_its_memory) {
+  const Allocating g;
+  cudaGraphNode_t free = nullptr;
+  cudaGraph_t other = nullptr;
+  cudaGraphExec_t executable = nullptr, second = nullptr;
+  OK(cudaGraphAddMemFreeNode(&free, g.graph, bad ? &g.allocation : &g.fill, 1, g.data), cudaGraphCreate(&other, 0));
+  for (cudaGraph_t graph : {g.graph, other})
+    CHECK(cudaGraphAddMemFreeNode(&free, graph, nullptr, 0, g.data) == cudaErrorInvalidValue);
+  CHECK(cudaGraphClone(&other, g.graph) != cudaSuccess && cudaGraphDestroyNode(g.fill) != cudaSuccess);
+  OK(cudaGraphInstantiate(&executable, g.graph));
+  CHECK(cudaGraphInstantiate(&second, g.graph) != cudaSuccess);
+  OK(cudaGraphLaunch(executable, nullptr), cudaGraphLaunch(executable, nullptr), cudaDeviceSynchronize());
+}
+
+BEHAVIOUR(graph_leaves_its_memory) {
+  const Allocating g;
+  cudaGraphExec_t executable = nullptr;
+  const auto count = [](cudaGraphMemAttributeType which) {
+    size_t bytes = 0;
+    OK(cudaDeviceGetGraphMemAttribute(0, which, &bytes));
+    return bytes;
+  };
+  OK(cudaGraphInstantiate(&executable, g.graph));
+  OK(cudaGraphLaunch(executable, nullptr));
+  CHECK(cudaGraphLaunch(executable, nullptr) == cudaErrorInvalidValue);
+  CHECK(value_at(g.data, nullptr) != 0 && count(cudaGraphMemAttrUsedMemCurrent) >= kBytes);
+  OK(cudaFreeAsync(g.data, nullptr), cudaGraphLaunch(executable, nullptr), cudaGraphExecDestroy(executable));
+  OK(cudaGraphInstantiate(&executable, g.graph, cudaGraphInstantiateFlagAutoFreeOnLaunch));
+  OK(cudaGraphLaunch(executable, nullptr), cudaDeviceSynchronize(), cudaFree(g.data));
+  CHECK(cudaFree(g.data) == cudaErrorInvalidValue && count(cudaGraphMemAttrReservedMemCurrent) >= kBytes);
+  OK(cudaDeviceGraphMemTrim(0));
+  CHECK(count(cudaGraphMemAttrReservedMemCurrent) == 0);
+}

@@ -123,6 +123,24 @@ BEHAVIOUR(module_load_behind_a_collective) {
   OK(cuModuleUnload(module));
 }
 
+BEHAVIOUR(kernel_that_cannot_run) {
+  constexpr const char* kHalfKnown = R"(.version 7.0
+.target sm_70
+.address_size 64
+.visible .entry half_known(.param .u64 to) {
+  .reg .b64 %address; .reg .b32 %value;
+  ld.param.u64 %address, [to]; st.global.u32 [%address], 1;
+  vmad.u32.u32.u32 %value, 1, 2, 3; st.global.u32 [%address+4], 1; ret;
+})";
+  auto* data = reinterpret_cast<int*>(on_device());
+  void* arguments[] = {&data};
+  CUmodule module = nullptr;
+  CUfunction function = nullptr;
+  OK(cuModuleLoadData(&module, kHalfKnown), cuModuleGetFunction(&function, module, "half_known"));
+  OK(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments, nullptr));
+  CHECK(value_at(data, nullptr) == 1 && value_at(data + 1, nullptr) == 0);
+}
+
 BEHAVIOUR(driver_api) {
   CUcontext context = nullptr, current = nullptr;
   CUdeviceptr data = 0;

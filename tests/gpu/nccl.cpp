@@ -95,8 +95,11 @@ BEHAVIOUR(types_and_reductions) {
   check_reductions<float>(ranks, ncclFloat32);
   check_reductions<double>(ranks, ncclFloat64);
   check_reductions<__nv_bfloat16>(ranks, ncclBfloat16);
-  check_reductions<__nv_fp8_e4m3>(ranks, ncclFloat8e4m3);
-  check_reductions<__nv_fp8_e5m2>(ranks, ncclFloat8e5m2);
+  for (const ncclDataType_t type : {ncclFloat8e4m3, ncclFloat8e5m2}) {
+    const Rank& first = ranks[0];
+    CHECK(ncclAllReduce(first.data, first.data, 1, type, ncclSum, first.comm, first.stream) == ncclInvalidArgument);
+    ranks.in_a_group([&](const Rank& r) { OK(ncclAllGather(r.data, r.data + 1, 1, type, r.comm, r.stream)); });
+  }
 }
 
 BEHAVIOUR(init_blocks) {
@@ -175,6 +178,58 @@ BEHAVIOUR(first_send_blocks) {
       [&](const Rank& r) { OK(r.rank == sender ? r.send(1 - r.rank, 1) : r.receive(1 - r.rank, 1)); });
   OK(ranks[0].send(1, 1));
   OK(ranks[1].receive(0, 1));
+}
+
+BEHAVIOUR(gather_connects_as_sends_do) {
+  const Ranks ranks;
+  const auto gather = [](const Rank& r) { OK(ncclGather(r.data, r.data + 1, 1, ncclFloat, 0, r.comm, r.stream)); };
+  const int sender = bad ? 0 : 1;
+  ranks.connect().in_a_group(
+      [&](const Rank& r) { OK(r.rank == sender ? r.send(1 - r.rank, 1) : r.receive(sender, 1)); });
+  for (const Rank& r : ranks) gather(r);
+  CHECK(value_at(ranks[0].data + 2, ranks[0].stream) == 2);
+}
+
+// Rank 1 calls the broadcast only once rank 0's call has returned.
+BEHAVIOUR(later_algorithms_connect) {
+  if (!bad) OK(setenv("NCCL_ALGO", "Ring", 1));
+  const Rank r = join_processes();
+  const std::string sign = std::string(std::getenv("TMPDIR")) + "/called";
+  OK(r.all_reduce());
+  while (r.rank == 1 && access(sign.c_str(), F_OK) != 0) sleep(1);
+  OK(ncclBcast(r.data, kCount, ncclFloat, 0, r.comm, r.stream));
+  CHECK(creat(sign.c_str(), 0600) >= 0 && r.first() == 3);
+}
+
+BEHAVIOUR(windows) {
+  Ranks().on_their_threads([&](const Rank& r) {
+    void* buffer = nullptr;
+    ncclWindow_t window = nullptr;
+    OK(ncclMemAlloc(&buffer, 8192));
+    const auto open = [&](void* at) {
+      return ncclCommWindowRegister(r.comm, at, 4096, &window, NCCL_WIN_COLL_SYMMETRIC);
+    };
+    CHECK(open(r.data) == ncclUnhandledCudaError && open(static_cast<char*>(buffer) + 8) == ncclInvalidArgument);
+    if (bad && r.rank == 1) return;
+    OK(open(buffer), ncclAllReduce(r.data, buffer, 1, ncclFloat, ncclSum, r.comm, r.stream));
+    CHECK(value_at(static_cast<float*>(buffer), r.stream) == 3);
+    OK(ncclCommWindowDeregister(r.comm, window), ncclMemFree(buffer));
+  });
+}
+
+BEHAVIOUR(use_after_destroy) {
+  const Ranks ranks(1);
+  int size = 0;
+  if (bad) OK(ncclCommDestroy(ranks[0].comm));
+  ncclCommCount(ranks[0].comm, &size);
+}
+
+BEHAVIOUR(poll_during_an_abort) {
+  const Ranks ranks(1);
+  ncclResult_t error = ncclSuccess;
+  on_threads(bad ? 2 : 1, [&](int thread) {
+    OK(thread == 0 ? ncclCommAbort(ranks[0].comm) : ncclCommGetAsyncError(ranks[0].comm, &error));
+  });
 }
 
 BEHAVIOUR(collectives_match_by_order) {

@@ -319,6 +319,13 @@ BEHAVIOUR(host_function_needs_a_lock) {
   OK(cudaStreamSynchronize(nullptr));
 }
 
+BEHAVIOUR(launch_beside_a_host_function) {
+  cudaStream_t busy = new_stream(), other = new_stream();
+  keep_busy_for_a_minute(busy);
+  sleep(1);
+  CHECK(!takes_long([&] { keep_busy_for_a_minute(other); }));
+}
+
 BEHAVIOUR(destroy_with_work_queued) {
   float* data = on_device(1);
   cudaStream_t doomed = new_stream(), other = new_stream();
@@ -388,6 +395,6 @@ BEHAVIOUR(failed_allocation) {
 }
 
 BEHAVIOUR(not_modelled) {
-  cudaIpcMemHandle_t handle;
-  cudaIpcGetMemHandle(&handle, on_device());
+  cudaExternalMemory_t memory = nullptr;
+  cudaImportExternalMemory(&memory, nullptr);
 }

@@ -16,6 +16,7 @@ OPTIONS = "--gpus 4 --jobs 1 --schedules"
 # Behaviours that check their own results.
 PASS = [
     "abort_during_init",
+    "block_on_the_host",
     "blocking_launches",
     "capture_errors",
     "capture_records_work",
@@ -24,6 +25,9 @@ PASS = [
     "eager_loading",
     "finalize",
     "fork_after_initialisation",
+    "graph_leaves_its_memory",
+    "handles_that_are_refused",
+    "host_clock_follows",
     "host_functions",
     "implicit_launch_order",
     "independent_streams",
@@ -56,7 +60,7 @@ FIND = {
     "legacy_stream_behind_a_collective": ("sync-stall", "cudaMemcpyAsync"),
     "per_thread_streams": ("stream-race", "per-thread stream"),
     "pageable_memcpy_lands_late": ("stream-race", "cudaMemcpy on the legacy stream"),
-    "pinned_copy_reads_late": ("failure", ""),
+    "pinned_copy_reads_late": ("stream-race", "the host writes"),
     "peer_copy": ("stream-race", "cudaMemcpyPeerAsync"),
     "device_synchronize": ("sync-stall", "cudaDeviceSynchronize"),
     "waiting_by_name_is_no_stall": ("sync-stall", "ncclAllReduce"),
@@ -82,6 +86,30 @@ FIND = {
     "driver_api": ("stream-race", "cuMemcpyDtoH"),
     "mapped_memory": ("failure", "cuMemSetAccess"),
     "unmap_does_not_wait": ("failure", "cudaMemsetAsync"),
+    "host_reads_before_a_copy": ("stream-race", "the host reads 1 bytes at offset 6"),
+    "host_writes_after_a_copy": ("stream-race", "4 bytes at offset 1020"),
+    "host_fills_the_other_half": ("stream-race", "the host writes 1 bytes"),
+    "host_uses_managed_memory": ("stream-race", "kernel count_first()"),
+    "host_uses_registered_memory": ("stream-race", "registered memory"),
+    "system_calls_use_pinned_memory": ("stream-race", "1 bytes at offset 4"),
+    "host_and_kernel_use_flags": ("stream-race", "kernel publish"),
+    "host_functions_pass_order": ("stream-race", "a host function"),
+    "host_uses_freed_memory": ("failure", "cudaFreeHost has freed"),
+    "kernel_times_vary": ("failure", ""),
+    "lazy_loading_orders_nothing": ("stream-race", "kernel store"),
+    "lazy_loading_behind_its_collective": ("sync-stall", "cudaLaunchKernel"),
+    "query_during_a_capture": ("failure", ""),
+    "graph_frees_its_memory": ("failure", "freed memory"),
+    "memory_between_processes": ("stream-race", "in process"),
+    "owner_frees_shared_memory": ("failure", "cudaFree in process 0 has freed"),
+    "events_between_processes": ("stream-race", "cudaMemsetAsync"),
+    "block_mapped_twice": ("stream-race", "cudaMemsetAsync"),
+    "block_between_processes": ("stream-race", "cudaMemset"),
+    "read_only_mapping": ("failure", "read-only"),
+    "gather_connects_as_sends_do": ("deadlock", "to connect for ncclGather"),
+    "windows": ("deadlock", "register a window"),
+    "use_after_destroy": ("failure", "ncclCommCount uses a communicator that ncclCommDestroy has freed"),
+    "poll_during_an_abort": ("failure", "ncclCommAbort has freed"),
     "init_blocks": ("deadlock", "ncclCommInitRank"),
     "split": ("deadlock", "ncclCommSplit"),
     "groups": ("deadlock", "ncclSend"),
@@ -110,6 +138,8 @@ STRICT = {
     "reconfiguration_behind_a_collective": "sync-stall",
     "module_load_behind_a_collective": "sync-stall",
     "loading_holds_other_threads": "failure",
+    "launch_beside_a_host_function": "failure",
+    "owner_frees_shared_memory": "failure",
     "first_collective_blocks": "deadlock",
     "small_sends_are_buffered": "deadlock",
     "two_communicators": "deadlock",
@@ -151,6 +181,22 @@ def test_a_wait_that_only_strict_makes_is_remarked_on(rankle, program):
 def test_a_stall_under_the_limit_is_ranked_but_passes(rankle, program):
     outcome = rankle.passes(*program("waiting_by_name_is_no_stall", "bad"), options=f"--stall-limit 2m {OPTIONS} 2")
     assert "cudaDeviceSynchronize" in outcome.report
+
+
+def test_kernel_times_are_steady_without_jitter(rankle, program):
+    rankle.passes(*program("kernel_times_vary", "bad"), options=f"--kernel-jitter 0 {OPTIONS} 40")
+
+
+def test_a_pass_says_which_of_the_hosts_accesses_it_left_out(rankle, program):
+    assert "only the first few" in rankle.passes(*program("host_works_beside_a_kernel"), options=f"{OPTIONS} 2").report
+    rankle.finds("stream-race", *program("host_works_beside_a_kernel", "bad"), options=f"--no-shrink {OPTIONS} 2")
+    assert "through a flag" in rankle.passes(*program("host_and_kernel_use_flags"), options=f"{OPTIONS} 2").report
+
+
+def test_a_second_algorithm_may_connect(rankle, program):
+    rankle.passes(*program("later_algorithms_connect"), options=f"--ranks 2 {OPTIONS} 10")
+    outcome = rankle.run(*program("later_algorithms_connect", "bad"), options=f"--ranks 2 --no-shrink {OPTIONS} 20")
+    assert "to connect for ncclBroadcast" in outcome.report
 
 
 def test_destroy_waits_for_other_processes(rankle, program):
@@ -219,10 +265,21 @@ def test_a_pass_names_a_fault_that_never_struck(rankle, program):
     assert [note.split()[2] for note in notes if "never struck" in note] == ["stuck-collective:nth=9"]
 
 
+def test_a_kernel_that_cannot_run_is_named_and_may_be_opaque(rankle, program, gpu_program):
+    without_ptx = [gpu_program("without_ptx.cu", "-gencode=arch=compute_80,code=sm_80")]
+    for command, kernel in [(without_ptx, "store(int*)"), (program("kernel_that_cannot_run"), "half_known")]:
+        outcome = rankle.run(*command, options=f"{OPTIONS} 2")
+        assert outcome.status == 3
+        assert "--opaque-kernels" in outcome.report
+        outcome = rankle.passes(*command, options=f"--opaque-kernels --strategy exhaustive {OPTIONS} 50")
+        assert f"kernel {kernel} was opaque" in outcome.report
+        assert not outcome.result["exhaustive"]
+
+
 def test_a_call_that_is_not_modelled_is_named(rankle, program):
     outcome = rankle.run(*program("not_modelled"), options=f"{OPTIONS} 2")
     assert outcome.status == 3
-    assert "cudaIpcGetMemHandle is not modelled" in outcome.report
+    assert "cudaImportExternalMemory is not modelled" in outcome.report
 
 
 def test_a_static_runtime_is_refused(rankle, gpu_program):

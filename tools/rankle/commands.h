@@ -15,6 +15,7 @@ void add_gate(CLI::App& app, int& status);
 void add_report(CLI::App& app, int& status);
 void add_watch(CLI::App& app, int& status);
 void add_doctor(CLI::App& app, int& status);
+void add_probe(CLI::App& app, int& status);
 
 // Adds PROGRAM to a subcommand. What follows `--` goes into `argv` as it is, before the callback runs.
 void add_program(CLI::App& command, std::vector<std::string>& argv);

@@ -41,8 +41,8 @@ int main(int argc, char** argv) {
       "  rankle replay rankle-out/deadlock-1a2b3c4d.schedule --gdb\n\n"
       "Exit status: 0 nothing found, 1 a finding, 2 wrong usage or set-up, 3 inconclusive.");
   int status = 0;
-  for (const auto add :
-       {tools::add_run, tools::add_replay, tools::add_gate, tools::add_report, tools::add_watch, tools::add_doctor}) {
+  for (const auto add : {tools::add_run, tools::add_replay, tools::add_gate, tools::add_report, tools::add_watch,
+                         tools::add_doctor, tools::add_probe}) {
     add(app, status);
   }
   char** const dashes = std::find(argv, argv + argc, std::string_view("--"));

@@ -55,6 +55,8 @@ Clique& make_clique(uint64_t id, int size) {
   clique.members.resize(size);
   clique.collectives.topic = subtopic(clique.topic, "collectives");
   for (int rank = 0; rank < size; ++rank) clique.collectives.parties.push_back({rank});
+  clique.second_algorithm.topic = subtopic(clique.topic, "second algorithm");
+  clique.second_algorithm.parties = clique.collectives.parties;
   return clique;
 }
 
@@ -78,6 +80,8 @@ Clique& join(uint64_t id, int size, int rank, int gpu) {
   }
   platform::note_progress();
   if (clique.joined == clique.size()) {
+    const auto is_remote = [](const Member& member) { return member.process != platform::process_id(); };
+    clique.spans_processes = std::any_of(clique.members.begin(), clique.members.end(), is_remote);
     shared().forming.erase(id);
     wake_parties(clique, clique.collectives);
   }

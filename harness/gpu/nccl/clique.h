@@ -58,7 +58,8 @@ struct Channel {
   SharedMap<Exchange> open;
 };
 
-struct Split {
+// A call on the host that all ranks must make: a split, or the registration of a window.
+struct Meeting {
   struct Choice {
     bool made = false;
     int color = 0;
@@ -79,8 +80,11 @@ struct Clique {
   int joined = 0;
   bool misused = false;  // Two ranks share a device or a rank, or they disagree on the size.
   Channel collectives;
+  bool spans_processes = false;
+  std::optional<bool> began_with_tree;  // Whether a tree could have served its first collective.
+  Channel second_algorithm;             // It only connects.
   SharedMap<Channel> transfers;
-  SharedMap<Split> splits;
+  SharedMap<Meeting> meetings;
 };
 
 // One rank's share of an exchange.

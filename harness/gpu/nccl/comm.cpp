@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "gpu/memory.h"
 #include "gpu/nccl/group.h"
 
 namespace rankle::gpu::nccl {
@@ -46,22 +47,39 @@ ncclResult_t await_peers(const CommPtr& comm) {
   return ncclSuccess;
 }
 
-ncclResult_t enter_split(const CommPtr& parent, uint64_t index, const CommPtr& child) {
-  Clique& clique = *parent->clique;
-  const Split& split = clique.splits[index];
+ncclResult_t arrive(const Comm& comm, uint64_t index, Meeting::Choice choice) {
+  Clique& clique = *comm.clique;
+  Meeting& meeting = clique.meetings[index];
+  meeting.choices.resize(clique.size());
+  meeting.choices[comm.rank] = choice;
+  publish({&clique.collectives, static_cast<uint32_t>(comm.rank), index}, "meeting");
+  if (++meeting.made == meeting.choices.size()) wake_parties(clique, clique.collectives);
+  return ncclSuccess;
+}
+
+ncclResult_t await_meeting(Comm& comm, uint64_t index, std::string_view purpose) {
+  Clique& clique = *comm.clique;
+  const Meeting& meeting = clique.meetings[index];
   const auto explain = [&] {
     std::vector<Collective::Absent> absent;
     for (int rank = 0; rank < clique.size(); ++rank) {
-      if (!split.choices[rank].made) absent.push_back(find_host(clique, rank));
+      if (!meeting.choices[rank].made) absent.push_back(find_host(clique, rank));
     }
-    return waiting_for(absent, text("split communicator ", clique.number));
+    return waiting_for(absent, text(purpose, " communicator ", clique.number));
   };
-  await(*parent, OpKind::kGpuCall, thread().origin,
-        {[&] { return split.made == split.choices.size() || parent->aborted; }, explain});
-  if (parent->aborted) return ncclInternalError;
-  follow_all({&clique.collectives, 0, index}, "split");
+  await(comm, OpKind::kGpuCall, thread().origin,
+        {[&] { return meeting.made == meeting.choices.size() || comm.aborted; }, explain});
+  if (comm.aborted) return ncclInternalError;
+  follow_all({&clique.collectives, 0, index}, "meeting");
+  return ncclSuccess;
+}
+
+ncclResult_t enter_split(const CommPtr& parent, uint64_t index, const CommPtr& child) {
+  RANKLE_TRY(await_meeting(*parent, index, "split"));
+  Clique& clique = *parent->clique;
+  const Meeting& split = clique.meetings[index];
   if (child == nullptr) return ncclSuccess;
-  const Split::Choice& mine = split.choices[parent->rank];
+  const Meeting::Choice& mine = split.choices[parent->rank];
   int size = 0;
   int rank = 0;
   for (int other = 0; other < clique.size(); ++other) {
@@ -82,11 +100,14 @@ ncclUniqueId make_unique_id() {
 }
 
 CommPtr make_comm(Context& context, bool blocking) {
+  const char* algorithms = platform::environment("NCCL_ALGO");
   return std::make_shared<Comm>(
       Comm{.context = &context,
            .blocking = blocking ? !is_set_to("NCCL_COMM_BLOCKING", "0") : is_set_to("NCCL_COMM_BLOCKING", "1"),
            .connects_lazily = !is_set_to("NCCL_RUNTIME_CONNECT", "0"),
-           .orders_launches = is_set_to("NCCL_LAUNCH_ORDER_IMPLICIT", "1")});
+           .orders_launches = is_set_to("NCCL_LAUNCH_ORDER_IMPLICIT", "1"),
+           .has_windows = !is_set_to("NCCL_WIN_ENABLE", "0") && !is_set_to("NCCL_CUMEM_ENABLE", "0"),
+           .may_use_trees = algorithms == nullptr || strcasecmp(algorithms, "ring") != 0});
 }
 
 ncclResult_t init(const CommPtr& comm, const ncclUniqueId& id, int size, int rank) {
@@ -106,16 +127,8 @@ ncclResult_t init(const CommPtr& comm, const ncclUniqueId& id, int size, int ran
 
 ncclResult_t split(const CommPtr& parent, int color, int key, const CommPtr& child) {
   if (!parent->usable()) return refuse_in_group(ncclInvalidArgument);
-  const uint64_t index = ++parent->children;
-  const auto choose = [=] {
-    Clique& clique = *parent->clique;
-    Split& split = clique.splits[index];
-    split.choices.resize(clique.size());
-    split.choices[parent->rank] = {true, color, key};
-    publish({&clique.collectives, static_cast<uint32_t>(parent->rank), index}, "split");
-    if (++split.made == split.choices.size()) wake_parties(clique, clique.collectives);
-    return ncclSuccess;
-  };
+  const uint64_t index = ++parent->meetings;
+  const auto choose = [=] { return arrive(*parent, index, {true, color, key}); };
   Setup setup{
       .comms = {parent}, .makes_comm = true, .phases = {choose, [=] { return enter_split(parent, index, child); }}};
   if (child != nullptr) {
@@ -145,6 +158,21 @@ ncclResult_t shrink(const CommPtr& parent, std::span<const int> excluded, bool a
       Setup{.comms = {child}, .makes_comm = true, .phases = {begin, [=] { return await_peers(child); }}});
 }
 
+// ncclDevrWindowRegisterInGroup in dev_runtime.cc.
+ncclResult_t register_window(const CommPtr& comm, uint64_t address) {
+  constexpr uint64_t kAlignment = 4096;
+  if (!comm->usable()) return refuse_in_group(ncclInvalidArgument);
+  if (!comm->has_windows) return ncclSuccess;
+  const AllocationPtr allocation = memory().find_live(address);
+  if (allocation == nullptr) return refuse_in_group(ncclUnhandledCudaError);
+  if ((address - allocation->range.begin) % kAlignment != 0) return refuse_in_group(ncclInvalidArgument);
+  if (!allocation->reserved && !allocation->of_nccl) return refuse_in_group(ncclUnhandledCudaError);
+  const uint64_t index = ++comm->meetings;
+  return add_to_group(Setup{.comms = {comm},
+                            .phases = {[=] { return arrive(*comm, index, {true}); },
+                                       [=] { return await_meeting(*comm, index, "register a window with"); }}});
+}
+
 void end_operations(Comm& comm) {
   comm.aborted = true;
   platform::note_progress();
@@ -156,6 +184,7 @@ void end_operations(Comm& comm) {
 
 ncclResult_t async_error(Comm& comm) {
   host_step(comm.topic, Access::kRead);
+  check_not_freed(comm);
   if (comm.in_progress) {
     platform::note_poll("NCCL's background work", Hang::kPlain);
     return ncclInProgress;

@@ -28,6 +28,8 @@ struct Comm {
   bool blocking = true;
   bool connects_lazily = true;   // NCCL_RUNTIME_CONNECT
   bool orders_launches = false;  // NCCL_LAUNCH_ORDER_IMPLICIT
+  bool has_windows = true;       // NCCL_WIN_ENABLE
+  bool may_use_trees = true;     // NCCL_ALGO
   Topic topic = kNoTopic;
 
   bool formed = false;
@@ -37,9 +39,10 @@ struct Comm {
   bool aborted = false;
   bool noticed_death = false;
   ncclResult_t async_error = ncclSuccess;
+  std::optional<Origin> freed;  // The destroy or abort, once it has returned.
 
   uint64_t operations = 0;
-  uint64_t children = 0;
+  uint64_t meetings = 0;
   FaultCounts fault_counts{};
   WorkPtr last_launch;
   uint32_t graph_holds = 0;  // Captured launches that still exist.
@@ -59,8 +62,14 @@ ncclResult_t shrink(const CommPtr& parent, std::span<const int> excluded, bool a
 ncclResult_t finalize(const CommPtr& comm);
 ncclResult_t destroy(const CommPtr& comm, bool aborts);
 ncclResult_t async_error(Comm& comm);
+// Ends the schedule if the communicator has been freed. NCCL's handle is then a dangling pointer.
+void check_not_freed(const Comm& comm);
+// Every rank calls it, and it returns when all have.
+ncclResult_t register_window(const CommPtr& comm, uint64_t address);
 // The first half of an abort: the rank's operations end, stuck ones too.
 void end_operations(Comm& comm);
+
+std::vector<Part> connections_for(const Comm& comm, const Signature& signature);
 
 struct Condition {
   std::function<bool()> holds;

@@ -53,12 +53,12 @@ void announce(Batch& batch) {
   Comm& comm = *batch.comm;
   if (batch.streams[0]->capture == nullptr) batch.launch = std::make_shared<Launch>(batch.comm, batch.operations);
   for (const Operation& operation : batch.operations) {
-    const Part part = route(*comm.clique, comm.rank, operation.signature);
-    if (!operation.signature.is_transfer() && !comm.connects_lazily) continue;
-    if (std::exchange(part.channel->parties[part.party].connecting, true)) continue;
-    batch.connections.push_back(part);
-    publish(part, "connecting");
-    if (++part.channel->connecting == part.channel->parties.size()) wake_parties(*comm.clique, *part.channel);
+    for (const Part& part : connections_for(comm, operation.signature)) {
+      if (std::exchange(part.channel->parties[part.party].connecting, true)) continue;
+      batch.connections.push_back(part);
+      publish(part, "connecting");
+      if (++part.channel->connecting == part.channel->parties.size()) wake_parties(*comm.clique, *part.channel);
+    }
   }
   platform::note_progress();
   if (batch.launch == nullptr || !hosts_always_wait()) return;
@@ -199,6 +199,8 @@ ncclResult_t add_to_group(const CommPtr& comm, const Operation& operation) {
   if (!comm->usable() || signature.root >= comm->size) return refuse_in_group(ncclInvalidArgument);
   if (operation.stream->context != comm->context) return refuse_in_group(ncclUnhandledCudaError);
   if (signature.count == 0 && !signature.is_transfer()) return ncclSuccess;
+  // It needs compute capability 9.0 (taskAppend in enqueue.cc).
+  if (signature.reduces_float8() && !first_edition()) return refuse_in_group(ncclInvalidArgument);
   group_start();
   auto& batches = open_group().batches;
   const auto known = std::find_if(batches.rbegin(), batches.rend(), [&](const Batch& b) { return b.comm == comm; });

@@ -1,4 +1,5 @@
 // The order of launches: on one communicator, and among the communicators of one device.
+#include "gpu/memory.h"
 #include "gpu/nccl/launch.h"
 
 namespace rankle::gpu::nccl {
@@ -47,6 +48,13 @@ void place_launch(Stream& stream, const CommPtr& comm, const std::vector<Operati
   const Origin& origin = operations.front().origin;
   if (comm->orders_launches) place(stream, start_marker(comm, origin));
   Task task{origin, cudaGraphNodeTypeKernel};
+  for (const Operation& operation : operations) {
+    for (const uint64_t buffer : {operation.input, operation.output}) {
+      const AllocationPtr allocation = memory().find_live(buffer);
+      if (allocation == nullptr || allocation->kind == MemoryKind::kDevice) continue;
+      task.reach.push_back({{buffer, allocation->range.end}, buffer == operation.output});
+    }
+  }
   task.on_queue = [comm, launch, with_others, captured = launch != nullptr ? std::vector<Operation>() : operations,
                    held = launch != nullptr ? nullptr : hold(comm)](Work& work) {
     Context& context = *comm->context;

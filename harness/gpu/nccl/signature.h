@@ -26,6 +26,7 @@ enum class Reduction : uint8_t { kSum, kProduct, kMax, kMin, kAverage, kScaledSu
 
 struct Signature {
   bool is_transfer() const { return kind == Kind::kSend || kind == Kind::kRecv; }
+  bool reduces_float8() const { return reduction != Reduction::kNone && type > ncclBfloat16; }
   uint64_t bytes() const;
 
   Kind kind = Kind::kAllReduce;

@@ -124,7 +124,23 @@ ncclResult_t destroy(const CommPtr& comm, bool aborts) {
     drain(contexts, "finish the other communicator's work first, or abort all communicators in one group");
     return ncclSuccess;
   };
-  return add_to_group(Setup{.comms = {comm}, .always_blocks = true, .phases = {begin, close, free}});
+  const auto forget = [comm, origin = here()] {
+    platform::touch(comm->topic, Access::kWrite);
+    comm->freed = origin;
+    return ncclSuccess;
+  };
+  return add_to_group(Setup{.comms = {comm}, .always_blocks = true, .phases = {begin, close, free, forget}});
+}
+
+void check_not_freed(const Comm& comm) {
+  if (first_edition()) return;
+  platform::touch(comm.topic, Access::kRead);
+  if (!comm.freed.has_value()) return;
+  const Origin origin = here();
+  add_evidence(origin.call, origin);
+  add_evidence(text("freed by ", comm.freed->call), *comm.freed);
+  platform::report(trace::FindingKind::kFailure,
+                   text(origin.call, " uses a communicator that ", comm.freed->call, " has freed"), origin.site);
 }
 
 }  // namespace rankle::gpu::nccl

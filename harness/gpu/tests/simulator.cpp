@@ -82,6 +82,7 @@ ActorId pick() {
 tests::Ending tests::simulate(uint64_t seed, uint32_t gpus, const std::function<void()>& main) {
   mutable_settings().gpus = gpus;
   mutable_settings().ranks = 1;
+  mutable_settings().edition = trace::kCurrentEdition;
   mutable_settings().stall_limit = trace::kSecond;
   Simulation run(seed);
   simulation = &run;
@@ -162,6 +163,7 @@ void end_startup() {}
 void note_progress() {}
 void note_poll(std::string_view, Hang) {}
 uint32_t choose(trace::ChoiceKind, uint32_t alternatives) { return simulation->random() % alternatives; }
+std::optional<uint32_t> sample(uint32_t alternatives) { return choose(trace::ChoiceKind::kGpuRule, alternatives); }
 
 void report(trace::FindingKind kind, std::string_view summary, uint64_t cause) {
   simulation->ending = {.finding = kind, .summary = std::string(summary), .cause = cause};
@@ -184,6 +186,10 @@ uint64_t reserve(uint64_t bytes) {
 }
 
 void discard(uint64_t address, uint64_t bytes) { madvise(reinterpret_cast<void*>(address), bytes, MADV_DONTNEED); }
+void protect(uint64_t, uint64_t, Rights) {}
+void discard_shared(uint64_t, uint64_t) { lose_control("the simulator shares no memory"); }
+void alias(uint64_t, uint64_t, uint64_t) { lose_control("the simulator shares no memory"); }
+void unalias(uint64_t, uint64_t) { lose_control("the simulator shares no memory"); }
 void* shared_allocate(size_t bytes) { return simulation->shared_blocks.emplace_back(new std::byte[bytes]).get(); }
 void shared_release(void*, size_t) {}
 void*& shared_root() { return simulation->shared_root; }

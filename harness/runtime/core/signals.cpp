@@ -5,6 +5,7 @@
 
 #include "runtime/core/call.h"
 #include "runtime/core/hooks.h"
+#include "runtime/core/page_guard.h"
 #include "runtime/core/steps.h"
 #include "runtime/core/trap.h"
 
@@ -37,6 +38,7 @@ void call_handler(int signal, siginfo_t* info, ucontext_t* context) {
 void on_real_signal(int signal, siginfo_t* info, void* raw_context) {
   auto* context = static_cast<ucontext_t*>(raw_context);
   if (signal == SIGSEGV && emulate_timestamp(*info, *context)) return;
+  if (on_guard_signal(signal, *info, *context)) return;
   if ((signal == protocol::kNudgeSignal || signal == SIGTRAP) && spin::on_signal(signal, info, context)) return;
   if (signal == SIGILL && make_loader_call(*context)) return;
   if (signal == SIGPIPE || signal == SIGXFSZ) return;  // The call fails too, and the descriptor's family raises it.

@@ -11,6 +11,7 @@
 #include "runtime/base/real.h"
 #include "runtime/core/call.h"
 #include "runtime/core/in_place.h"
+#include "runtime/core/page_guard.h"
 #include "runtime/core/shortcut.h"
 #include "runtime/core/signals.h"
 #include "runtime/core/trap_filter.h"
@@ -28,7 +29,7 @@ namespace {
 void make_call(long number, ucontext_t& context) {
   Syscall call = call_in(context, number);
   if (runs_in_place() && !is_loader_call(context)) add_shortcut(call);
-  syscall_register(context) = dispatch(call);
+  syscall_register(context) = dispatch_guarded(call);
 }
 
 void on_trap(int, siginfo_t* info, void* context) { make_call(info->si_syscall, *static_cast<ucontext_t*>(context)); }

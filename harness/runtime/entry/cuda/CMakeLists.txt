@@ -56,3 +56,6 @@ add_dependencies(rankle_cuda rankle_pytorch_adapter)
 
 list(JOIN RANKLE_GPU_PRELOAD "\n" preload)
 file(CONFIGURE OUTPUT ${RANKLE_GPU_LIBRARY_DIR}/preload.txt CONTENT "${preload}\n")
+
+# `rankle probe` compiles it with the user's nvcc.
+configure_file(${PROJECT_SOURCE_DIR}/tools/probe/rules.cu ${RANKLE_LIBRARY_DIR}/probe/rules.cu COPYONLY)

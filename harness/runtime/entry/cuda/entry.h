@@ -96,5 +96,12 @@ bool has_pytorch_adapter();
 // Hides the library's own memory accesses from ThreadSanitizer, and tells it what host functions are ordered after.
 void enter_library();
 void leave_library();
+// The first of these alone, for code that interrupts the program.
+struct Unsanitized {
+  Unsanitized();
+  ~Unsanitized();
+  Unsanitized(const Unsanitized&) = delete;
+  Unsanitized& operator=(const Unsanitized&) = delete;
+};
 
 }  // namespace rankle::cuda

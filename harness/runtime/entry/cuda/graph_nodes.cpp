@@ -126,6 +126,7 @@ cudaError_t list_edges(cudaGraph_t graph, cudaGraphNode_t* from, cudaGraphNode_t
 cudaError_t change_edges(cudaGraph_t graph, const cudaGraphNode_t* from, const cudaGraphNode_t* to, size_t count,
                          bool adds) {
   return with_graph(graph, [&](const Graph& found) {
+    if (!adds && found.has_memory_nodes()) return cudaErrorNotSupported;
     std::vector<Node*> starts;
     std::vector<Node*> ends;
     RANKLE_TRY(find_nodes(found, from, count, starts));
@@ -197,6 +198,7 @@ cudaError_t cudaGraphAddEventWaitNode(NEW_NODE, cudaEvent_t event) {
 cudaError_t cudaGraphAddChildGraphNode(NEW_NODE, cudaGraph_t child) {
   return api([&] {
     return with_graph(child, [&](const Graph& found) {
+      if (found.has_memory_nodes()) return cudaErrorNotSupported;
       std::shared_ptr<const Graph> copy = found.clone();
       RANKLE_TRY(add_node(node, graph, after, count, Task{here(), cudaGraphNodeTypeGraph}));
       node_of(*node)->child = std::move(copy);
@@ -208,6 +210,7 @@ cudaError_t cudaGraphAddChildGraphNode(NEW_NODE, cudaGraph_t child) {
 cudaError_t cudaGraphDestroyNode(cudaGraphNode_t node) {
   return api([&] {
     if (node == nullptr) return cudaErrorInvalidValue;
+    if (node_of(node)->graph->has_memory_nodes()) return cudaErrorNotSupported;
     node_of(node)->graph->remove(*node_of(node));
     return cudaSuccess;
   });

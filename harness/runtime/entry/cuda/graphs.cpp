@@ -5,10 +5,14 @@ using namespace rankle::cuda;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-cudaError_t instantiate(cudaGraphExec_t* handle, cudaGraph_t graph) {
-  return with_graph(graph, [&](const Graph& found) {
+cudaError_t instantiate(cudaGraphExec_t* handle, cudaGraph_t graph, unsigned long long flags) {
+  return with_graph(graph, [&](Graph& found) {
+    if (found.has_memory_nodes() && !found.last_instance.expired()) return cudaErrorNotSupported;
     std::shared_ptr<GraphExec> executable = GraphExec::instantiate(found);
-    return executable != nullptr ? give(handle, Executables::add(std::move(executable))) : cudaErrorInvalidValue;
+    if (executable == nullptr) return cudaErrorInvalidValue;
+    if ((flags & cudaGraphInstantiateFlagAutoFreeOnLaunch) != 0) executable->free_on_launch();
+    found.last_instance = executable;
+    return give(handle, Executables::add(std::move(executable)));
   });
 }
 
@@ -112,24 +116,28 @@ cudaError_t cudaGraphCreate(cudaGraph_t* graph, unsigned flags) {
 }
 
 cudaError_t cudaGraphClone(cudaGraph_t* clone, cudaGraph_t graph) {
-  return api(
-      [&] { return with_graph(graph, [&](const Graph& found) { return give(clone, Graphs::add(found.clone())); }); });
+  return api([&] {
+    return with_graph(graph, [&](const Graph& found) {
+      return found.has_memory_nodes() ? cudaErrorNotSupported : give(clone, Graphs::add(found.clone()));
+    });
+  });
 }
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
   return api(Needs::kDevices, [&] { return Graphs::take(graph) != nullptr ? cudaSuccess : cudaErrorInvalidValue; });
 }
 
-// The flags tune launches. The older forms, which have a log in their place, are other names for this one.
-cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long) {
-  return api([&] { return instantiate(executable, graph); });
+// The older forms are other names for this one. They have an aligned pointer in place of the flags, so the one bit that
+// matters here is clear.
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long flags) {
+  return api([&] { return instantiate(executable, graph, flags); });
 }
 
 cudaError_t cudaGraphInstantiateWithParams(cudaGraphExec_t* executable, cudaGraph_t graph,
                                            cudaGraphInstantiateParams* parameters) {
   return api([&] {
     if (parameters == nullptr) return cudaErrorInvalidValue;
-    const cudaError_t error = instantiate(executable, graph);
+    const cudaError_t error = instantiate(executable, graph, parameters->flags);
     parameters->errNode_out = nullptr;
     parameters->result_out = error == cudaSuccess ? cudaGraphInstantiateSuccess : cudaGraphInstantiateInvalidStructure;
     return error;

@@ -15,6 +15,7 @@ constexpr unsigned kConfigMagic = 0xcafebeef;
 constexpr int kShrinkAborts = 1;
 
 using Comms = Handles<ncclComm_t, CommPtr>;
+using Windows = Handles<ncclWindow_t, CommPtr>;
 
 template <class Body>
 [[gnu::always_inline]] inline ncclResult_t nccl_api(Body body, const char* name = __builtin_FUNCTION()) {
@@ -25,7 +26,9 @@ template <class Body>
 template <class Body>
 ncclResult_t with_comm(ncclComm_t handle, Body body) {
   const CommPtr comm = Comms::find(handle);
-  return comm != nullptr ? body(comm) : refuse_in_group(ncclInvalidArgument);
+  if (comm == nullptr) return refuse_in_group(ncclInvalidArgument);
+  check_not_freed(*comm);
+  return body(comm);
 }
 
 template <class T>
@@ -57,7 +60,7 @@ ncclResult_t init_rank(ncclComm_t* handle, Context& context, int size, const ncc
 
 ncclResult_t end(ncclComm_t handle, bool aborts) {
   if (handle == nullptr) return ncclSuccess;
-  // The handle stays, so that a thread that polls the communicator meanwhile gets an answer.
+  // The handle stays, so that a later use of it can be reported.
   return with_comm(handle, [&](const CommPtr& comm) { return destroy(comm, aborts); });
 }
 
@@ -220,10 +223,34 @@ ncclResult_t ncclCommDeregister(ncclComm_t comm, void*) {
   return nccl_api([&] { return with_comm(comm, [](const CommPtr&) { return ncclSuccess; }); });
 }
 
+ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* buffer, size_t bytes, ncclWindow_t* window, int) {
+  return nccl_api([&] {
+    return with_comm(comm, [&](const CommPtr& found) {
+      if (buffer == nullptr || bytes == 0) return ncclSuccess;
+      if (window == nullptr) return refuse_in_group(ncclInvalidArgument);
+      const ncclResult_t result = register_window(found, address_of(buffer));
+      *window = result == ncclSuccess || result == ncclInProgress ? Windows::add(found) : nullptr;
+      return result;
+    });
+  });
+}
+
+ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t window) {
+  return nccl_api([&] {
+    if (window == nullptr) return ncclSuccess;
+    return with_comm(comm, [&](const CommPtr& found) {
+      if (Windows::find(window) != found) return ncclInvalidArgument;
+      Windows::take(window);
+      return ncclSuccess;
+    });
+  });
+}
+
 ncclResult_t ncclMemAlloc(void** pointer, size_t bytes) {
   return nccl_api([&] {
     uint64_t address = 0;
     if (allocate(MemoryKind::kDevice, bytes, 0, address) != cudaSuccess) return ncclUnhandledCudaError;
+    if (address != 0) memory().near(address)->of_nccl = true;
     return give(pointer, bytes_at(address)) == cudaSuccess ? ncclSuccess : ncclInvalidArgument;
   });
 }

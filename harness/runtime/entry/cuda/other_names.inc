@@ -56,6 +56,9 @@ twins GraphExecDestroy, GraphExecHostNodeSetParams, GraphExecKernelNodeSetParams
 twins GraphGetNodes, GraphGetRootNodes, GraphInstantiateWithFlags, GraphInstantiateWithParams, GraphLaunch
 twins GraphNodeGetType, GraphUpload, LaunchHostFunc, MemPoolCreate, MemPoolDestroy, MemPoolGetAttribute
 twins MemPoolSetAccess, MemPoolSetAttribute, MemPoolTrimTo, OccupancyMaxActiveBlocksPerMultiprocessor, ProfilerStart
+twins DeviceGetGraphMemAttribute, DeviceGraphMemTrim, DeviceSetGraphMemAttribute, GraphAddMemAllocNode
+twins GraphAddMemFreeNode, GraphMemAllocNodeGetParams, GraphMemFreeNodeGetParams
+twins IpcCloseMemHandle, IpcGetEventHandle, IpcGetMemHandle, IpcOpenEventHandle, IpcOpenMemHandle
 twins StreamAddCallback, StreamAttachMemAsync, StreamCreateWithPriority, StreamDestroy, StreamEndCapture
 twins StreamGetDevice, StreamGetFlags, StreamGetId, StreamGetPriority, StreamIsCapturing, StreamQuery
 twins StreamSynchronize, StreamWaitEvent, ThreadExchangeStreamCaptureMode
@@ -84,6 +87,7 @@ alias cuGraphExecUpdate, rankleGraphExecUpdate11
 alias cuGraphExecUpdate_v2, rankleGraphExecUpdate12
 alias cuGraphInstantiate, cudaGraphInstantiateWithFlags
 alias cuGraphInstantiate_v2, cudaGraphInstantiateWithFlags
+alias cuIpcOpenMemHandle_v2, cudaIpcOpenMemHandle
 alias cuKernelGetAttribute, cuFuncGetAttribute
 alias cuKernelGetFunction, cudaGetFuncBySymbol
 alias cuKernelGetName, cudaFuncGetName

@@ -5,7 +5,9 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
+#include "gpu/host_access.h"
 #include "protocol/station.h"
 #include "runtime/core/api.h"
 #include "runtime/entry/cuda/entry.h"
@@ -65,10 +67,13 @@ Nanos now() { return the_world().now(); }
 void advance_clock(Nanos to) { the_world().spend(std::max<trace::Nanos>(to - now(), 0)); }
 
 void step(trace::OpKind kind, const Origin& origin, Topic topic, Access access) {
+  close_behind_stream();
   runtime::step({.kind = kind, .access = access, .object = object_of(topic), .site = origin.site}, origin.call);
 }
 
-void touch(Topic topic, Access access) { the_world().touch(object_of(topic), access); }
+void touch(Topic topic, Access access) {
+  if (topic != kNoTopic) the_world().touch(object_of(topic), access);
+}
 
 bool searches_exhaustively() {
   return the_world().state().searcher_on && the_world().order().strategy == search::Strategy::kExhaustive;
@@ -103,6 +108,7 @@ void block(const Sleep& sleep) {
       if (blocker != kNone && !report.blockers.full()) report.blockers.push_back(blocker);
     }
   };
+  close_behind_stream();
   runtime::wait({.call = sleep.origin.call,
                  .object = sleep.until_a_process_ends ? the_world().state().io : kNone,
                  .deadline = sleep.deadline,
@@ -138,6 +144,13 @@ void note_progress() { the_world().note_progress(); }
 void note_poll(std::string_view what, Hang hang) { runtime::note_poll(what, hang); }
 uint32_t choose(trace::ChoiceKind kind, uint32_t alternatives) { return the_world().choose(kind, alternatives); }
 
+std::optional<uint32_t> sample(uint32_t alternatives) {
+  if (!the_world().state().searching) return std::nullopt;
+  if (!searches_exhaustively()) return choose(trace::ChoiceKind::kGpuRule, alternatives);
+  ++the_world().me().choices;  // A replay makes the choice, and must give the later ones the same numbers.
+  return 0;
+}
+
 void report(trace::FindingKind kind, std::string_view summary, uint64_t cause) {
   runtime::report_finding(kind, summary, cause);
 }
@@ -157,9 +170,28 @@ uint64_t reserve(uint64_t bytes) {
 
 void discard(uint64_t address, uint64_t bytes) { madvise(reinterpret_cast<void*>(address), bytes, MADV_DONTNEED); }
 
+void discard_shared(uint64_t address, uint64_t bytes) {
+  if (madvise(bytes_at(address), bytes, MADV_REMOVE) != 0) std::memset(bytes_at(address), 0, bytes);
+}
+
+// With an old size of 0, mremap leaves a shared mapping where it is, and makes a second one.
+void alias(uint64_t address, uint64_t shared_address, uint64_t bytes) {
+  if (mremap(bytes_at(shared_address), 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, bytes_at(address)) == MAP_FAILED) {
+    lose_control("this kernel's mremap cannot map shared device memory twice");
+  }
+}
+
+void unalias(uint64_t address, uint64_t bytes) {
+  constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
+  if (mmap(bytes_at(address), bytes, PROT_READ | PROT_WRITE, kFlags, -1, 0) == MAP_FAILED) {
+    lose_control("shared device memory cannot be unmapped; vm.max_map_count may be too low");
+  }
+}
+
 void* shared_allocate(size_t bytes) {
   void* block = the_world().heap().allocate(bytes);
-  if (block == nullptr) lose_control("the data of unfinished collectives does not fit in rankle's shared memory");
+  if (block == nullptr)
+    lose_control("unfinished collectives and shared device memory do not fit in rankle's shared memory");
   return block;
 }
 

@@ -1,4 +1,5 @@
 // What can be asked about a pointer, and hints about managed memory.
+#include "gpu/sharing.h"
 #include "gpu/virtual_memory.h"
 #include "runtime/entry/cuda/handles.h"
 
@@ -56,6 +57,8 @@ cudaError_t give_attribute(void* data, CUpointer_attribute attribute, uint64_t a
       return as(known.range.begin);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
       return as(known.range.end - known.range.begin);
+    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+      return as(can_be_exported(known) ? 1 : 0);
     default:
       not_modelled(text("for attribute ", static_cast<int>(attribute)));
   }
@@ -134,8 +137,9 @@ CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* bytes, CUdeviceptr addr
   return driver([&] {
     const AllocationPtr found = find_allocation(address);
     if (found == nullptr) return cudaErrorSymbolNotFound;
-    give_if_asked(base, found->range.begin);
-    give_if_asked(bytes, found->range.end - found->range.begin);
+    const Range range = found->reserved ? find_mapping(*found, address)->range : found->range;
+    give_if_asked(base, range.begin);
+    give_if_asked(bytes, range.end - range.begin);
     return cudaSuccess;
   });
 }

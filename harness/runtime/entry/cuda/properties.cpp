@@ -93,10 +93,14 @@ constexpr Property kLaterProperties[] = {
     {A(READ_ONLY_HOST_REGISTER_SUPPORTED), 1},
     {A(TIMELINE_SEMAPHORE_INTEROP_SUPPORTED), 0},
     {A(MEMORY_POOLS_SUPPORTED), 1},
-    {0, 71, Property::kUnusedInts},
+    {0, 5, Property::kUnusedInts},
+    {A(IPC_EVENT_SUPPORTED), 1},
+    {0, 65, Property::kUnusedInts},
 };
 // These have no field.
-constexpr Property kAttributesAlone[] = {{A(VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED), 1}};
+constexpr Property kAttributesAlone[] = {{A(VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED), 1},
+                                         {A(HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED), 1},
+                                         {A(HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED), 1}};
 #undef A
 
 int bus_of(const Context& context) { return context.gpu % 256; }

@@ -32,6 +32,14 @@ void cuda::leave_library() {
   __tsan_acquire(&host_functions_run);
 }
 
+cuda::Unsanitized::Unsanitized() {
+  if (has_thread_sanitizer()) AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+}
+
+cuda::Unsanitized::~Unsanitized() {
+  if (has_thread_sanitizer()) AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+}
+
 void gpu::platform::call_program(const std::function<void()>& function) {
   if (!has_thread_sanitizer()) return function();
   __tsan_acquire(&calls_made);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "gpu/capture.h"
+#include "gpu/shared_event.h"
 #include "runtime/entry/cuda/extension.h"
 #include "runtime/entry/cuda/handles.h"
 #include "runtime/entry/cuda/operators.h"
@@ -20,7 +21,12 @@ cudaError_t create(cudaEvent_t* handle, unsigned flags) {
   if (handle == nullptr || flags > (cudaEventBlockingSync | cudaEventDisableTiming | cudaEventInterprocess)) {
     return cudaErrorInvalidValue;
   }
-  return give(handle, Events::add(create_event(current_context(), (flags & cudaEventDisableTiming) == 0)));
+  const EventPtr event = create_event(current_context(), (flags & cudaEventDisableTiming) == 0);
+  if ((flags & cudaEventInterprocess) != 0 && !first_edition()) {
+    if (event->timed) return cudaErrorInvalidValue;
+    share_event(*event, make_shared_event());
+  }
+  return give(handle, Events::add(event));
 }
 
 cudaError_t record(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
@@ -35,7 +41,7 @@ cudaError_t record(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
 cudaError_t rankle::cuda::find_stream(cudaStream_t handle, Stream*& stream, Context* context) {
   if (handle == nullptr) handle = thread().per_thread_default ? cudaStreamPerThread : cudaStreamLegacy;
   if (handle != cudaStreamLegacy && handle != cudaStreamPerThread) {
-    stream = Streams::find(handle);
+    thread().named_stream = stream = Streams::find(handle);
     return stream != nullptr ? cudaSuccess : cudaErrorInvalidResourceHandle;
   }
   if (context == nullptr) {
@@ -43,6 +49,7 @@ cudaError_t rankle::cuda::find_stream(cudaStream_t handle, Stream*& stream, Cont
     context = &current_context();
   }
   stream = handle == cudaStreamLegacy ? &legacy_stream(*context) : &per_thread_stream(*context);
+  thread().named_stream = stream;
   return cudaSuccess;
 }
 
@@ -113,7 +120,7 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
   return api([&] {
     if (function == nullptr) return cudaErrorInvalidValue;
-    return with_stream(stream, [&](Stream& on) { return submit(on, host_function_task([=] { function(data); })); });
+    return with_stream(stream, [&](Stream& on) { return launch_host_function(on, [=] { function(data); }); });
   });
 }
 
@@ -122,7 +129,7 @@ cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t call
     if (callback == nullptr || flags != 0) return cudaErrorInvalidValue;
     return with_stream(stream, [&](Stream& on) {
       if (on.capture != nullptr) return check_not_captured(on);
-      return submit(on, host_function_task([=] { callback(stream, process().sticky_error, data); }));
+      return launch_host_function(on, [=] { callback(stream, process().sticky_error, data); });
     });
   });
 }
@@ -153,8 +160,10 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
-  return api(Needs::kDevices,
-             [&] { return Events::take(event) != nullptr ? cudaSuccess : cudaErrorInvalidResourceHandle; });
+  return api(Needs::kDevices, [&] {
+    const EventPtr found = Events::take(event);
+    return found != nullptr ? (destroy_event(*found), cudaSuccess) : cudaErrorInvalidResourceHandle;
+  });
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
