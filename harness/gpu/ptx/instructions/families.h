@@ -32,6 +32,9 @@ Handler find_runtime_call(std::string_view name, const CallSite& site);
 Instruction& emit_for_warp(Decoder& decoder, Statement& statement, Handler handler, std::vector<Row> rows, Row offered);
 std::span<const Row> fragments(const Step& step, const Instruction& instruction);
 std::vector<Row> destinations(Decoder& decoder, const Operand& operand, size_t count);
+// A double holds every element exactly, and every sum of products of integers. Only s32 saturates.
+double value_of_element(uint64_t bits, Type type);
+uint64_t bits_of_element(double value, Type type, bool saturate);
 
 // mbarrier.cpp: the rest of `cp.async.mbarrier`.
 void decode_copy_arrival(Decoder& decoder, Statement& statement);

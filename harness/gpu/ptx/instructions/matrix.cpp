@@ -26,36 +26,67 @@ void load_matrices(Step& step, const Instruction& instruction) {
   }
 }
 
-// D = A * B + C, with D and C of 16 by 8 floats. Each register of B holds 16 bytes of each column, and has two of A.
+// A matrix of 8 by 8 elements of 16 bits.
+void transpose_matrix(Step& step, const Instruction& instruction) {
+  Lanes& results = step.out(fragments(step, instruction)[0]);
+  const auto at = [&](uint32_t row, uint32_t column) {
+    return step.exchange->values[4 * row + column / 2] >> (column % 2 * 16) & 0xffff;
+  };
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+    results[lane] = at(lane % 4 * 2, lane / 4) | at(lane % 4 * 2 + 1, lane / 4) << 16;
+  }
+}
+
+uint32_t elements_per_register(Type type) { return std::max(32U / type.bits, 1U); }
+
+// D has 8 columns and `halves` times 8 rows. Each register of B holds a slice of each column, four lanes wide, and A
+// has one register for each slice and half.
+struct Product {
+  Kind a, b;
+  uint8_t bits;  // Of the elements of A and B.
+  uint8_t halves, slices;
+  Kind sum;
+  uint8_t sum_bits;
+  bool saturates;
+
+  Type sum_type() const { return {sum, sum_bits}; }
+  size_t sum_registers() const { return 2 * halves / elements_per_register(sum_type()); }
+};
+
+// D = A * B + C. rows[3] is the Product.
 void multiply_matrices(Step& step, const Instruction& instruction) {
   const std::span<const Row> rows = fragments(step, instruction);
-  const size_t slices = (rows.size() - 8) / 3;
-  const auto d = rows.first(4), a = rows.subspan(4, 2 * slices), b = rows.subspan(4 + 2 * slices, slices),
-             c = rows.last(4);
-  const Type type{static_cast<Kind>(instruction.variant)};
-  const uint32_t per_register = type.kind == Kind::kTensorFloat ? 1 : 2;
+  const auto product = std::bit_cast<Product>(step.in(instruction.rows[3])[0]);
+  const size_t sums = product.sum_registers();
+  const auto d = rows.first(sums), a = rows.subspan(sums), b = a.subspan(product.halves * product.slices),
+             c = rows.last(sums);
+  const uint32_t per_register = elements_per_register({product.a, product.bits});
 
-  double left[16][16], right[8][16];  // By row and by column, then along k.
+  double left[16][32], right[8][32];  // By row and by column, then along k.
   for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-    for (uint32_t index = 0; index < slices * per_register; ++index) {
+    for (uint32_t index = 0; index < product.slices * per_register; ++index) {
       const uint32_t slice = index / per_register, part = index % per_register;
       const uint32_t k = (4 * slice + lane % 4) * per_register + part;
-      const auto element = [&](Row row) {
-        return widen(static_cast<uint32_t>(step.in(row)[lane]) >> (16 * part), type);
+      const auto element = [&](Row row, Kind kind) {
+        return value_of_element(step.in(row)[lane] >> (product.bits * part), {kind, product.bits});
       };
-      left[lane / 4][k] = element(a[2 * slice]);
-      left[lane / 4 + 8][k] = element(a[2 * slice + 1]);
-      right[lane / 4][k] = element(b[slice]);
+      for (uint32_t half = 0; half < product.halves; ++half) {
+        left[lane / 4 + 8 * half][k] = element(a[product.halves * slice + half], product.a);
+      }
+      right[lane / 4][k] = element(b[slice], product.b);
     }
   }
+  const uint32_t packed = elements_per_register(product.sum_type());
   for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-    double sums[4];
-    for (uint32_t index = 0; index < 4; ++index) {
+    uint64_t results[4] = {};
+    for (uint32_t index = 0; index < 2U * product.halves; ++index) {
       const double *row = left[lane / 4 + index / 2 * 8], *column = right[lane % 4 * 2 + index % 2];
-      sums[index] = from_bits<float>(step.in(c[index])[lane]);
-      for (uint32_t k = 0; k < 4 * slices * per_register; ++k) sums[index] += row[k] * column[k];
+      const uint32_t shift = index % packed * product.sum_bits;
+      double sum = value_of_element(step.in(c[index / packed])[lane] >> shift, product.sum_type());
+      for (uint32_t k = 0; k < 4 * product.slices * per_register; ++k) sum += row[k] * column[k];
+      results[index / packed] |= bits_of_element(sum, product.sum_type(), product.saturates) << shift;
     }
-    for (uint32_t index = 0; index < 4; ++index) step.out(d[index])[lane] = to_bits(static_cast<float>(sums[index]));
+    for (uint32_t index = 0; index < sums; ++index) step.out(d[index])[lane] = results[index];
   }
 }
 
@@ -70,25 +101,35 @@ void decode_ldmatrix(Decoder& decoder, Statement& statement) {
   instruction.variant = statement.take("trans");
 }
 
+void decode_movmatrix(Decoder& decoder, Statement& statement) {
+  if (!statement.take("m8n8") || !statement.take("trans") || !statement.take("b16")) throw NotModelled("");
+  emit_for_warp(decoder, statement, transpose_matrix, destinations(decoder, statement[0], 1),
+                decoder.source(statement[1]));
+}
+
 void decode_mma(Decoder& decoder, Statement& statement) {
-  const size_t depth = size_t{4} << statement.require_one_of({"m16n8k4", "m16n8k8", "m16n8k16"});
-  const Type result = statement.take_type(), type = statement.take_type();
-  const size_t slices = depth * type.bytes() / 16;
-  const bool known_type = type.is_float() && type.count == 1 && (type.bits == 16 || type.kind == Kind::kTensorFloat);
-  if (!known_type || slices < 1 || slices > 2 || result != kF32 || statement.take_type() != type ||
-      statement.take_type() != kF32 || !statement.take("row") || !statement.take("col")) {
+  const size_t shape =
+      statement.require_one_of({"m8n8k4", "m8n8k8", "m8n8k16", "m8n8k32", "m16n8k4", "m16n8k8", "m16n8k16", "m16n8k32"});
+  const Type sum = statement.take_type(), a = statement.take_type(), b = statement.take_type();
+  const uint32_t slices = (1U << shape % 4) / elements_per_register(a);
+  if (slices == 0 || a.count != 1 || b.bytes() != a.bytes() || sum.count != 1 || sum.bits < 16 ||
+      statement.take_type() != sum || !statement.take("row") || !statement.take("col")) {
     throw NotModelled("");
   }
-  std::vector<Row> rows = destinations(decoder, statement[0], 4);
-  const size_t counts[] = {2 * slices, slices, 4};
+  const Product product{a.kind,   b.kind,   a.bits, static_cast<uint8_t>(shape / 4 + 1), static_cast<uint8_t>(slices),
+                        sum.kind, sum.bits, sum == kS32 && statement.take("satfinite")};
+  std::vector<Row> rows = destinations(decoder, statement[0], product.sum_registers());
+  const size_t counts[] = {size_t{product.halves} * slices, slices, product.sum_registers()};
   for (size_t index = 0; index < 3; ++index) {
     if (statement[index + 1].elements().size() != counts[index]) throw NotModelled("");
-    for (const Operand& item : statement[index + 1].elements())
-      rows.push_back(decoder.source(item, index == 2 ? kF32 : kB32));
+    const Type type = index == 2 ? sum : a;
+    for (const Operand& item : statement[index + 1].elements()) {
+      rows.push_back(decoder.source(item, type == kF32 || type == kF64 ? type : kB32));
+    }
   }
   decoder.set_issue_cycles(kSlowIssueCycles);
-  emit_for_warp(decoder, statement, multiply_matrices, std::move(rows), decoder.constant(0)).variant =
-      to_bits(type.kind);
+  const Row description = decoder.constant(std::bit_cast<uint64_t>(product));
+  emit_for_warp(decoder, statement, multiply_matrices, std::move(rows), description).rows[3] = description;
 }
 
 }  // namespace
@@ -120,9 +161,27 @@ std::vector<Row> destinations(Decoder& decoder, const Operand& operand, size_t c
   return rows;
 }
 
+double value_of_element(uint64_t bits, Type type) {
+  if (type == kF32) return from_bits<float>(bits);
+  if (type == kF64) return from_bits<double>(bits);
+  if (type.is_float()) return widen(bits & (UINT64_MAX >> (64 - type.bits)), type);
+  if (type == kS32) return from_bits<int32_t>(bits);
+  return type.is_signed() ? from_bits<int8_t>(bits) : from_bits<uint8_t>(bits);
+}
+
+uint64_t bits_of_element(double value, Type type, bool saturate) {
+  if (type == kF32) return to_bits(static_cast<float>(value));
+  if (type == kF64) return to_bits(value);
+  if (type.is_float()) return narrow(value, type);
+  const auto integer = static_cast<int64_t>(value);
+  return static_cast<uint32_t>(saturate ? std::clamp<int64_t>(integer, INT32_MIN, INT32_MAX) : integer);
+}
+
 bool decode_matrix(Decoder& decoder, Statement& statement) {
   if (statement.opcode() == "ldmatrix") {
     decode_ldmatrix(decoder, statement);
+  } else if (statement.opcode() == "movmatrix") {
+    decode_movmatrix(decoder, statement);
   } else if (statement.opcode() == "mma") {
     decode_mma(decoder, statement);
   } else {

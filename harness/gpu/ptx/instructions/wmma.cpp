@@ -91,23 +91,6 @@ void move_fragment(Step& step, const Instruction& instruction) {
   }
 }
 
-// A double holds every element exactly, and every sum of products of integers.
-double value_of_element(uint64_t bits, Type type) {
-  if (type == kF32) return from_bits<float>(bits);
-  if (type == kF64) return from_bits<double>(bits);
-  if (type.is_float()) return widen(bits, type);
-  if (type == kS32) return from_bits<int32_t>(bits);
-  return type.is_signed() ? from_bits<int8_t>(bits) : from_bits<uint8_t>(bits);
-}
-
-uint64_t bits_of_element(double value, Type type, bool saturate) {
-  if (type == kF32) return to_bits(static_cast<float>(value));
-  if (type == kF64) return to_bits(value);
-  if (type.is_float()) return narrow(value, type);
-  const auto integer = static_cast<int64_t>(value);
-  return static_cast<uint32_t>(saturate ? std::clamp<int64_t>(integer, INT32_MIN, INT32_MAX) : integer);
-}
-
 // D = A * B + C. rows[3] to rows[6] are the Fragments of D, A, B and C. `variant` says whether to saturate.
 void multiply_fragments(Step& step, const Instruction& instruction) {
   std::span<const Row> rows = fragments(step, instruction);
