@@ -41,7 +41,7 @@ bool KernelTurns::is_visible(uint64_t address) {
     last_used_ = memory().find_live(address);
   }
   if (last_used_ == nullptr) return false;
-  if (last_used_->kind != MemoryKind::kDevice) return true;
+  if (last_used_->kind != MemoryKind::kDevice || last_used_->has_shared_pages) return true;
   if (!has_company_) has_company_ = has_company();
   return *has_company_;
 }

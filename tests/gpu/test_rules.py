@@ -282,12 +282,6 @@ def test_a_call_that_is_not_modelled_is_named(rankle, program):
     assert "cudaImportExternalMemory is not modelled" in outcome.report
 
 
-def test_a_static_runtime_is_refused(rankle, gpu_program):
-    outcome = rankle.run(gpu_program("graphs.cpp", "-lcudart_static"), "graph_branches", options=f"{OPTIONS} 2")
-    assert outcome.status == 2
-    assert "-cudart shared" in outcome.stderr
-
-
 def test_thread_sanitizer_sees_nothing_of_the_libraries(rankle, gpu_program):
     sanitized = gpu_program("graphs.cpp", "-lcudart", "-fsanitize=thread")
     for behaviour in ["capture_records_work", "captured_collective"]:

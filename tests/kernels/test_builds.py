@@ -27,7 +27,9 @@ def build(toolkit, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def parts(build):
-    return build("main.o", "-c", HERE / "loads_library.c"), build("small.o", "-c", "-Xcompiler=-fPIC", HERE / "small.cu")
+    return build("main.o", "-c", HERE / "loads_library.c"), build(
+        "small.o", "-c", "-Xcompiler=-fPIC", HERE / "small.cu"
+    )
 
 
 @pytest.mark.parametrize("flags", ["", "-Xcompiler=-no-pie", "-Xlinker=--gc-sections", "-Xcompiler=-fsanitize=thread"])

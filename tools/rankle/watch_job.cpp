@@ -153,8 +153,8 @@ class Watch {
     Result result = report_on_job({options_.out}, session_, kPatienceOnRequest);
     if (watch::glance_at(options_.out, session_).rings == 0) {
       result.notes.emplace_back(
-          "Nothing was recorded. Either the job made no CUDA or NCCL call, or it links them statically (nvcc -cudart "
-          "shared avoids that), or the folder could not be written.");
+          "Nothing was recorded. Either the job made no CUDA or NCCL call, or it links them statically and is "
+          "stripped (nvcc -cudart shared avoids that), or the folder could not be written.");
     }
     if (failed) add_failure(result, status);
     if (status != 0 && result.verdict == trace::Verdict::kPass) {

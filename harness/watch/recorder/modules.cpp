@@ -9,6 +9,7 @@
 
 #include "runtime/base/elf.h"
 #include "watch/recorder/recorder.h"
+#include "watch/recorder/static_copies.h"
 
 namespace rankle::watch {
 namespace {
@@ -67,6 +68,7 @@ void* find_through(const Search& library, const char* name) {
 }
 
 [[gnu::noinline]] void* resolve(const char* name, uint64_t caller) {
+  if (void* function = find_in_place_of_static(name, caller)) return function;
   void* function = dlsym(RTLD_NEXT, name);
   Search search{caller};
   void* own = search_modules(search) ? find_through(search, name) : nullptr;

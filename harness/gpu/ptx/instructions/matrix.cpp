@@ -108,16 +108,22 @@ void decode_movmatrix(Decoder& decoder, Statement& statement) {
 }
 
 void decode_mma(Decoder& decoder, Statement& statement) {
-  const size_t shape =
-      statement.require_one_of({"m8n8k4", "m8n8k8", "m8n8k16", "m8n8k32", "m16n8k4", "m16n8k8", "m16n8k16", "m16n8k32"});
+  const size_t shape = statement.require_one_of(
+      {"m8n8k4", "m8n8k8", "m8n8k16", "m8n8k32", "m16n8k4", "m16n8k8", "m16n8k16", "m16n8k32"});
   const Type sum = statement.take_type(), a = statement.take_type(), b = statement.take_type();
   const uint32_t slices = (1U << shape % 4) / elements_per_register(a);
   if (slices == 0 || a.count != 1 || b.bytes() != a.bytes() || sum.count != 1 || sum.bits < 16 ||
       statement.take_type() != sum || !statement.take("row") || !statement.take("col")) {
     throw NotModelled("");
   }
-  const Product product{a.kind,   b.kind,   a.bits, static_cast<uint8_t>(shape / 4 + 1), static_cast<uint8_t>(slices),
-                        sum.kind, sum.bits, sum == kS32 && statement.take("satfinite")};
+  const Product product{a.kind,
+                        b.kind,
+                        a.bits,
+                        static_cast<uint8_t>(shape / 4 + 1),
+                        static_cast<uint8_t>(slices),
+                        sum.kind,
+                        sum.bits,
+                        sum == kS32 && statement.take("satfinite")};
   std::vector<Row> rows = destinations(decoder, statement[0], product.sum_registers());
   const size_t counts[] = {size_t{product.halves} * slices, slices, product.sum_registers()};
   for (size_t index = 0; index < 3; ++index) {

@@ -1,10 +1,9 @@
-// Finding driver calls by name, and refusing libraries that bring a CUDA runtime of their own.
+// Finding driver calls by name, and stopping at libraries that talk to the driver in private.
 #include <dlfcn.h>
 
 #include <algorithm>
 
-#include "runtime/core/api.h"
-#include "runtime/entry/cuda/entry.h"
+#include "runtime/entry/cuda/modules.h"
 
 using namespace rankle::cuda;  // NOLINT(google-build-using-namespace)
 
@@ -114,9 +113,7 @@ CUresult cuGetExportTable(const void** table, const CUuuid*) {
                    "libcudart", "libnccl"})) {
       platform::lose_control(text(file, " is not modelled by the virtual GPUs: it calls cuGetExportTable"));
     }
-    rankle::runtime::refuse(text(
-        file,
-        " has the CUDA runtime linked in statically, which is nvcc's default; add -cudart shared to its link command"));
+    stop_at_static_runtime(thread().origin.site);
   });
 }
 }

@@ -1,4 +1,4 @@
-// What the loader of modules shares with the linker.
+// What the files that load modules share.
 #pragma once
 
 #include "runtime/entry/cuda/handles.h"
@@ -6,5 +6,8 @@
 namespace rankle::cuda {
 
 cudaError_t read_image_file(const char* path, std::string& image);
+
+// The code at `site` is NVIDIA's runtime, linked in statically, which was not taken over.
+[[noreturn]] void stop_at_static_runtime(uint64_t site);
 
 }  // namespace rankle::cuda
