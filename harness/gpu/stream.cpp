@@ -111,6 +111,7 @@ void start(Work& work) {
 Nanos jitter(const Work& work, Nanos nominal) {
   constexpr uint32_t kPatterns = 32;
   constexpr uint64_t kLevels = 1000;
+  constexpr Nanos kLaunchPath = 20 * trace::kMicrosecond;  // It varies too, which is most of a tiny kernel's noise.
   const world::Settings& settings = platform::settings();
   if (first_edition() || settings.kernel_jitter == 0) return 0;
   std::optional<uint32_t>& pattern = shared().jitter_pattern;
@@ -123,7 +124,7 @@ Nanos jitter(const Work& work, Nanos nominal) {
   const uint64_t kernel = trace::hash_text(work.task.origin.kernel != nullptr ? work.task.origin.kernel : "");
   const uint64_t device = trace::mix(trace::mix(settings.seed, pattern.value_or(0)), work.stream->context->gpu);
   const auto level = static_cast<double>((trace::mix(trace::mix(device, kernel), nominal) >> 32) % (kLevels + 1));
-  return static_cast<Nanos>(static_cast<double>(nominal) * level / kLevels * settings.kernel_jitter / 100);
+  return static_cast<Nanos>(static_cast<double>(nominal + kLaunchPath) * level / kLevels * settings.kernel_jitter / 100);
 }
 
 void run(Work& work) {

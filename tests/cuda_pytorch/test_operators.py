@@ -33,6 +33,8 @@ def test_right_programs_pass_with_expandable_segments(torch):
     [
         ("missing_wait", ["aten::add_", "aten::mul"]),
         pytest.param("reused_block", ["aten::sum", "aten::fill_"], marks=slow),
+        pytest.param("early_read", ["the host reads", "pinned memory"], marks=slow),
+        pytest.param("refilled_batch", ["the host writes", "pinned memory"], marks=slow),
         pytest.param("columns", ["aten::fill_", "4 bytes at offset 8 "], marks=slow),
         pytest.param("rows", ["aten::index_copy_", "16 bytes"], marks=slow),
         pytest.param("running_statistics", ["aten::native_batch_norm", "aten::sum"], marks=slow),
@@ -43,6 +45,14 @@ def test_a_race_names_operators_and_lines(torch, name, operators):
     assert all(words in outcome.finding["summary"] for words in operators), outcome.finding["summary"]
     assert len(set(re.findall(rf"{name} at \S+hazards.py:(\d+)", outcome.report))) >= 2
     assert "at::native" not in outcome.report
+
+
+@slow
+def test_tensors_between_processes(torch):
+    torch.passes(HERE / "processes.py", "ok", options="--gpus 1 --schedules 1")
+    outcome = torch.run(HERE / "processes.py", "bad")
+    assert outcome.finding["kind"] == "stream-race", str(outcome)
+    assert "aten::mul_" in outcome.finding["summary"]
 
 
 @slow
