@@ -188,3 +188,30 @@ BEHAVIOUR(graph_leaves_its_memory) {
   OK(cudaDeviceGraphMemTrim(0));
   CHECK(count(cudaGraphMemAttrReservedMemCurrent) == 0);
 }
+
+BEHAVIOUR(nodes_of_any_type) {
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  cudaGraphNode_t last = nullptr;
+  OK(cudaGraphCreate(&graph, 0));
+  const auto append = [&](cudaGraphNodeParams& parameters) {
+    const cudaGraphNode_t before = last;
+    OK(cudaGraphAddNode(&last, graph, &before, nullptr, before != nullptr ? 1 : 0, &parameters));
+  };
+  cudaGraphNodeParams allocation{cudaGraphNodeTypeMemAlloc}, fill{cudaGraphNodeTypeMemset};
+  cudaGraphNodeParams copy{cudaGraphNodeTypeMemcpy}, free{cudaGraphNodeTypeMemFree};
+  allocation.alloc.poolProps = {.allocType = cudaMemAllocationTypePinned, .location = {cudaMemLocationTypeDevice, 0}};
+  allocation.alloc.bytesize = kBytes;
+  append(allocation);
+  void* data = free.free.dptr = allocation.alloc.dptr;
+  float* result = pinned();
+  fill.memset = {.dst = data, .value = 1, .elementSize = 1, .width = kBytes, .height = 1};
+  copy.memcpy.copyParams = {
+      .srcPtr = {data, kBytes}, .dstPtr = {result, kBytes}, .extent = {kBytes, 1, 1}, .kind = cudaMemcpyDefault};
+  for (cudaGraphNodeParams* node : {&fill, &copy, &free}) append(*node);
+  OK(cudaGraphInstantiate(&executable, graph));
+  OK(cudaGraphLaunch(executable, nullptr));
+  if (!bad) OK(cudaDeviceSynchronize());
+  CHECK(result[kCount - 1] != 0 || bad);
+  OK(cudaDeviceSynchronize());
+}

@@ -135,6 +135,14 @@ BEHAVIOUR(host_and_kernel_use_flags) {
   CHECK(words[4] == 9);
 }
 
+BEHAVIOUR(host_spins_on_a_flag) {
+  int* words = reinterpret_cast<int*>(pinned());
+  publish<<<1, 1>>>(words, words + 1);
+  while (load(words + 1) == 0) {
+  }
+  CHECK(words[0] == 7);
+}
+
 BEHAVIOUR(host_functions_pass_order) {
   static sem_t copied, refilled;
   static float* const host = pinned();

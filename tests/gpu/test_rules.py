@@ -99,6 +99,7 @@ FIND = {
     "lazy_loading_orders_nothing": ("stream-race", "kernel store"),
     "lazy_loading_behind_its_collective": ("sync-stall", "cudaLaunchKernel"),
     "query_during_a_capture": ("failure", ""),
+    "nodes_of_any_type": ("stream-race", "cudaGraphAddNode"),
     "graph_frees_its_memory": ("failure", "freed memory"),
     "memory_between_processes": ("stream-race", "in process"),
     "owner_frees_shared_memory": ("failure", "cudaFree in process 0 has freed"),
@@ -190,7 +191,7 @@ def test_kernel_times_are_steady_without_jitter(rankle, program):
 def test_a_pass_says_which_of_the_hosts_accesses_it_left_out(rankle, program):
     assert "only the first few" in rankle.passes(*program("host_works_beside_a_kernel"), options=f"{OPTIONS} 2").report
     rankle.finds("stream-race", *program("host_works_beside_a_kernel", "bad"), options=f"--no-shrink {OPTIONS} 2")
-    assert "through a flag" in rankle.passes(*program("host_and_kernel_use_flags"), options=f"{OPTIONS} 2").report
+    assert "through a flag" in rankle.passes(*program("host_spins_on_a_flag"), options=f"{OPTIONS} 3").report
 
 
 def test_a_second_algorithm_may_connect(rankle, program):
@@ -286,6 +287,15 @@ def test_thread_sanitizer_sees_nothing_of_the_libraries(rankle, gpu_program):
     sanitized = gpu_program("graphs.cpp", "-lcudart", "-fsanitize=thread")
     for behaviour in ["capture_records_work", "captured_collective"]:
         rankle.passes(sanitized, behaviour, options=f"{OPTIONS} 5")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sanitizer", ["thread", "address"])
+def test_the_hosts_accesses_are_checked_under_a_sanitizer(rankle, gpu_program, sanitizer):
+    sanitized = gpu_program("host_memory.cu", "-Xcompiler", f"-fsanitize={sanitizer}")
+    for behaviour in ["host_fills_the_other_half", "host_uses_managed_memory", "system_calls_use_pinned_memory"]:
+        rankle.passes(sanitized, behaviour, options=f"{OPTIONS} 5")
+        rankle.finds("stream-race", sanitized, behaviour, "bad", options=f"{OPTIONS} 20")
 
 
 def test_each_rule_names_a_source_and_behaviours_that_are_run():

@@ -65,7 +65,6 @@ void admit_instruction(ucontext_t& context) {
     repeat_here(instruction, context);
     return loans.take_back();
   }
-  if (spin::is_debugged()) return guard->lend(address, 1);  // The debugger would take the trap.
   if (instruction_loans.empty()) was_single_stepping = is_single_stepping(context);
   instruction_loans.add(address, 1);
   set_single_stepping(context, true);
@@ -146,6 +145,7 @@ bool changes_mappings(long number) {
 void set_page_guard(const PageGuard* new_guard) { guard = new_guard; }
 
 bool protect_pages(uintptr_t address, uint64_t size, int rights) {
+  if (spin::is_debugged()) return true;
   return sys(SYS_mprotect, address, size, rights) == 0;
 }
 

@@ -21,7 +21,7 @@ struct PageGuard {
 };
 
 RANKLE_EXPORT void set_page_guard(const PageGuard* guard);
-// mprotect, without the cost of a trap.
+// mprotect, without the cost of a trap. Under a debugger, which would stop at each fault, it does nothing.
 RANKLE_EXPORT bool protect_pages(uintptr_t address, uint64_t size, int rights);
 
 // For SIGSEGV and SIGTRAP. Returns whether the signal was the guard's alone.

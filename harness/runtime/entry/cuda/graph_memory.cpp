@@ -40,42 +40,45 @@ uint64_t* counter_of(Context& context, cudaGraphMemAttributeType attribute) {
 
 }  // namespace
 
-extern "C" {
-
-cudaError_t cudaGraphAddMemAllocNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
-                                     size_t count, cudaMemAllocNodeParams* parameters) {
-  return api([&] {
-    if (parameters == nullptr || parameters->bytesize == 0) return cudaErrorInvalidValue;
-    const cudaMemPoolProps& pool = parameters->poolProps;
-    if (pool.allocType != cudaMemAllocationTypePinned || pool.location.type != cudaMemLocationTypeDevice)
-      return cudaErrorInvalidValue;
-    if (pool.handleTypes != cudaMemHandleTypeNone) return cudaErrorNotSupported;
-    return add_memory_node(node, graph, after, count, [&](const Graph&, Task& task) {
-      return with_device(pool.location.id, [&](Context& context) {
-        RANKLE_TRY(make_allocation_task(context, parameters->bytesize, task));
-        return give(&parameters->dptr, bytes_at(task.allocation->range.begin));
-      });
+cudaError_t rankle::cuda::add_allocation_node(NEW_NODE, const cudaMemPoolProps& pool, size_t bytes, void*& pointer) {
+  if (bytes == 0 || pool.allocType != cudaMemAllocationTypePinned || pool.location.type != cudaMemLocationTypeDevice)
+    return cudaErrorInvalidValue;
+  if (pool.handleTypes != cudaMemHandleTypeNone) return cudaErrorNotSupported;
+  return add_memory_node(node, graph, after, count, [&](const Graph&, Task& task) {
+    return with_device(pool.location.id, [&](Context& context) {
+      RANKLE_TRY(make_allocation_task(context, bytes, task));
+      return give(&pointer, bytes_at(task.allocation->range.begin));
     });
   });
 }
 
-cudaError_t cudaGraphAddMemFreeNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
-                                    size_t count, void* pointer) {
-  return api([&] {
-    return add_memory_node(node, graph, after, count, [&](const Graph& found, Task& task) {
-      const AllocationPtr allocation = memory().near(address_of(pointer));
-      if (allocation == nullptr || !allocation->in_graph || allocation->range.begin != address_of(pointer))
-        return cudaErrorInvalidValue;
-      // Its own graph may free it, or other graphs, but not both.
-      const bool is_own = has_node(found, cudaGraphNodeTypeMemAlloc, allocation);
-      const FreedBy freed_by = is_own ? FreedBy::kItsGraph : FreedBy::kOtherGraphs;
-      const bool is_taken = allocation->freed_by != FreedBy::kNoGraph && allocation->freed_by != freed_by;
-      if (is_taken || has_node(found, cudaGraphNodeTypeMemFree, allocation)) return cudaErrorInvalidValue;
-      allocation->freed_by = freed_by;
-      task = free_task(allocation);
-      return cudaSuccess;
-    });
+cudaError_t rankle::cuda::add_free_node(NEW_NODE, void* pointer) {
+  return add_memory_node(node, graph, after, count, [&](const Graph& found, Task& task) {
+    const AllocationPtr allocation = memory().near(address_of(pointer));
+    if (allocation == nullptr || !allocation->in_graph || allocation->range.begin != address_of(pointer))
+      return cudaErrorInvalidValue;
+    // Its own graph may free it, or other graphs, but not both.
+    const bool is_own = has_node(found, cudaGraphNodeTypeMemAlloc, allocation);
+    const FreedBy freed_by = is_own ? FreedBy::kItsGraph : FreedBy::kOtherGraphs;
+    const bool is_taken = allocation->freed_by != FreedBy::kNoGraph && allocation->freed_by != freed_by;
+    if (is_taken || has_node(found, cudaGraphNodeTypeMemFree, allocation)) return cudaErrorInvalidValue;
+    allocation->freed_by = freed_by;
+    task = free_task(allocation);
+    return cudaSuccess;
   });
+}
+
+extern "C" {
+
+cudaError_t cudaGraphAddMemAllocNode(NEW_NODE, cudaMemAllocNodeParams* wanted) {
+  return api([&] {
+    if (wanted == nullptr) return cudaErrorInvalidValue;
+    return add_allocation_node(node, graph, after, count, wanted->poolProps, wanted->bytesize, wanted->dptr);
+  });
+}
+
+cudaError_t cudaGraphAddMemFreeNode(NEW_NODE, void* pointer) {
+  return api([&] { return add_free_node(node, graph, after, count, pointer); });
 }
 
 cudaError_t cudaGraphMemAllocNodeGetParams(cudaGraphNode_t node, cudaMemAllocNodeParams* parameters) {

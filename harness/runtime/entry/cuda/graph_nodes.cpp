@@ -61,6 +61,50 @@ cudaError_t add_node(cudaGraphNode_t* handle, cudaGraph_t graph, const cudaGraph
   });
 }
 
+cudaError_t add_child_node(NEW_NODE, cudaGraph_t child) {
+  return with_graph(child, [&](const Graph& found) {
+    if (found.has_memory_nodes()) return cudaErrorNotSupported;
+    std::shared_ptr<const Graph> copy = found.clone();
+    RANKLE_TRY(add_node(node, graph, after, count, Task{here(), cudaGraphNodeTypeGraph}));
+    node_of(*node)->child = std::move(copy);
+    return cudaSuccess;
+  });
+}
+
+// The two APIs lay these out alike, except for copies. Each member begins as the parameters of the call for its type
+// do.
+cudaError_t add_any_node(NEW_NODE, cudaGraphNodeParams* given) {
+  if (given == nullptr) return cudaErrorInvalidValue;
+  const auto add = [&](const auto& description) { return add_node(node, graph, after, count, description); };
+  switch (given->type) {
+    case cudaGraphNodeTypeKernel:
+      return add(reinterpret_cast<const cudaKernelNodeParams*>(&given->kernel));
+    case cudaGraphNodeTypeMemcpy:
+      if (is_driver_call()) not_modelled("for a copy");
+      return add(static_cast<const cudaMemcpy3DParms*>(&given->memcpy.copyParams));
+    case cudaGraphNodeTypeMemset:
+      return add(reinterpret_cast<const cudaMemsetParams*>(&given->memset));
+    case cudaGraphNodeTypeHost:
+      return add(reinterpret_cast<const cudaHostNodeParams*>(&given->host));
+    case cudaGraphNodeTypeEmpty:
+      return add(Task{here()});
+    case cudaGraphNodeTypeGraph:
+      if (given->graph.ownership != cudaGraphChildGraphOwnershipClone) not_modelled("with a graph that it takes over");
+      return add_child_node(node, graph, after, count, given->graph.graph);
+    case cudaGraphNodeTypeEventRecord:
+      return with_event(given->eventRecord.event, [&](const EventPtr& event) { return add(event_record_task(event)); });
+    case cudaGraphNodeTypeWaitEvent:
+      return with_event(given->eventWait.event, [&](const EventPtr& event) { return add(event_wait_task(event)); });
+    case cudaGraphNodeTypeMemAlloc:
+      return add_allocation_node(node, graph, after, count, given->alloc.poolProps, given->alloc.bytesize,
+                                 given->alloc.dptr);
+    case cudaGraphNodeTypeMemFree:
+      return add_free_node(node, graph, after, count, given->free.dptr);
+    default:
+      not_modelled(text("for nodes of type ", static_cast<int>(given->type)));
+  }
+}
+
 // Without an executable graph, it changes the node itself.
 template <class Description>
 cudaError_t set_node(std::optional<cudaGraphExec_t> executable, cudaGraphNode_t handle,
@@ -152,9 +196,6 @@ cudaError_t rankle::cuda::find_nodes(const Graph& graph, const cudaGraphNode_t* 
   return cudaSuccess;
 }
 
-// What every call that adds a node begins with.
-#define NEW_NODE cudaGraphNode_t *node, cudaGraph_t graph, const cudaGraphNode_t *after, size_t count
-
 extern "C" {
 
 cudaError_t cudaGraphAddKernelNode(NEW_NODE, const cudaKernelNodeParams* parameters) {
@@ -196,15 +237,16 @@ cudaError_t cudaGraphAddEventWaitNode(NEW_NODE, cudaEvent_t event) {
 }
 
 cudaError_t cudaGraphAddChildGraphNode(NEW_NODE, cudaGraph_t child) {
-  return api([&] {
-    return with_graph(child, [&](const Graph& found) {
-      if (found.has_memory_nodes()) return cudaErrorNotSupported;
-      std::shared_ptr<const Graph> copy = found.clone();
-      RANKLE_TRY(add_node(node, graph, after, count, Task{here(), cudaGraphNodeTypeGraph}));
-      node_of(*node)->child = std::move(copy);
-      return cudaSuccess;
-    });
-  });
+  return api([&] { return add_child_node(node, graph, after, count, child); });
+}
+
+cudaError_t rankleGraphAddNode(NEW_NODE, cudaGraphNodeParams* parameters) {
+  return api([&] { return add_any_node(node, graph, after, count, parameters); });
+}
+
+cudaError_t rankleGraphAddNodeWithEdges(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
+                                        const void*, size_t count, cudaGraphNodeParams* parameters) {
+  return api([&] { return add_any_node(node, graph, after, count, parameters); });
 }
 
 cudaError_t cudaGraphDestroyNode(cudaGraphNode_t node) {

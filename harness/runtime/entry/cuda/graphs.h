@@ -29,4 +29,10 @@ cudaError_t with_executable(cudaGraphExec_t handle, Body body) {
 // The nodes must belong to the graph.
 cudaError_t find_nodes(const Graph& graph, const cudaGraphNode_t* handles, size_t count, std::vector<Node*>& nodes);
 
+// What every call that adds a node begins with.
+#define NEW_NODE cudaGraphNode_t *node, cudaGraph_t graph, const cudaGraphNode_t *after, size_t count
+
+cudaError_t add_allocation_node(NEW_NODE, const cudaMemPoolProps& pool, size_t bytes, void*& pointer);
+cudaError_t add_free_node(NEW_NODE, void* pointer);
+
 }  // namespace rankle::cuda
