@@ -14,6 +14,7 @@ struct Guards {
   size_t prune_at = 0;
   std::vector<Range> loans;
   uint64_t faults = 0;  // On pages that had to stay closed.
+  bool is_thorough = false;
   // The host counts as one more stream, whose operations are the accesses that were kept.
   Epoch last;
   Epoch last_by_a_thread;
@@ -22,9 +23,11 @@ struct Guards {
 
 namespace {
 
-// Each costs three signals. Beyond the first limit, a schedule sees only the first few on each page.
-constexpr uint64_t kFaultsSeenInFull = 2048;
-constexpr uint32_t kFaultsPerPage = 2;
+// An access on a page that stays closed costs three signals, so a schedule sees only so many. After those, it sees the
+// first on each page.
+constexpr uint64_t kAccessesAlwaysSeen = 64;
+constexpr uint64_t kMostAccessesSeen = 2048;
+constexpr uint32_t kSchedulesPerThoroughOne = 8;
 
 Guards& guards() {
   if (process().guards == nullptr) process().guards = std::make_shared<Guards>();
@@ -61,7 +64,7 @@ void open_pages(const AllocationPtr& allocation, Range pages, Rights rights) {
 
 void close_pages(const AllocationPtr& allocation) {
   if (!std::exchange(allocation->guard.closed, true)) set_rights(allocation, allocation->guard.pages, Rights::kNothing);
-  allocation->guard.faults.clear();
+  allocation->guard.readable.clear();
 }
 
 // A kernel's pointers are not known until it runs. PyTorch's operators and collectives say what they use.
@@ -117,6 +120,13 @@ void keep(Allocation& allocation, Range range, Use use, const Origin& origin) {
   if (!thread().in_host_function) guards().last_by_a_thread = last;
   process().clock.join(last);
   allocation.guard.shadow.record({range, use, last, nullptr, origin});
+}
+
+bool can_see_another_access() {
+  Guards& all = guards();
+  if (++all.faults == kAccessesAlwaysSeen + 1)
+    all.is_thorough = platform::sample(kSchedulesPerThoroughOne).value_or(0) == 0;
+  return all.faults <= (all.is_thorough ? kMostAccessesSeen : kAccessesAlwaysSeen);
 }
 
 }  // namespace
@@ -255,16 +265,16 @@ bool try_to_open(uint64_t address) {
     return true;
   }
   const Range page = pages_of({address, address + 1});
-  const uint32_t faults_here = ++allocation->guard.faults[page.begin];
   // The page may have been closed only for being part of its allocation. If this is a store, it faults again.
-  if (faults_here == 1 && rights_for(*allocation, page) == Rights::kRead) {
+  if (rights_for(*allocation, page) == Rights::kRead && allocation->guard.readable.insert(page.begin).second) {
     open_pages(allocation, page, Rights::kRead);
     return true;
   }
-  if (++guards().faults <= kFaultsSeenInFull || faults_here <= kFaultsPerPage) return false;
+  if (can_see_another_access()) return false;
   platform::journal().note_unsearched(
-      text("The host made over ", kFaultsSeenInFull, " loads and stores on pages of pinned or managed memory that ",
-           "unfinished GPU work could use. After those, only the first few on each page were checked."),
+      text("The host made many loads and stores on pages of pinned or managed memory that unfinished GPU work could ",
+           "use. After ", guards().is_thorough ? kMostAccessesSeen : kAccessesAlwaysSeen,
+           ", some schedules checked only the first on each page."),
       world::Risk::kCouldHideBug);
   acquire_flags(*allocation, page);
   open_pages(allocation, page, Rights::kAll);

@@ -1,6 +1,8 @@
 // Device, managed and pinned memory. All of it is ordinary memory of this process, so a device pointer is an address.
 #pragma once
 
+#include <set>
+
 #include "gpu/shadow.h"
 #include "gpu/stream.h"
 
@@ -23,11 +25,11 @@ struct Mapping {
 
 // What host_access.h keeps for an allocation.
 struct Guard {
-  Range pages;                          // Empty if the host's accesses are not checked.
-  bool closed = false;                  // All of them.
-  bool listed = false;                  // Among the open ones.
-  std::map<uint64_t, uint32_t> faults;  // By page, since they were closed.
-  Shadow shadow;                        // The host's accesses that queued work may race with.
+  Range pages;                  // Empty if the host's accesses are not checked.
+  bool closed = false;          // All of them.
+  bool listed = false;          // Among the open ones.
+  std::set<uint64_t> readable;  // Those that have been opened for reading only.
+  Shadow shadow;                // The host's accesses that queued work may race with.
 };
 
 struct Allocation {

@@ -86,6 +86,14 @@ BEHAVIOUR(host_fills_the_other_half) {
   OK(cudaStreamSynchronize(stream));
 }
 
+BEHAVIOUR(host_overruns_its_half) {
+  float *host = pinned(1024), *device = on_device();
+  cudaStream_t stream = new_stream();
+  OK(cudaMemcpyAsync(device, host + 512, kBytes, cudaMemcpyHostToDevice, stream));
+  for (int index = 0; index < (bad ? 513 : 512); ++index) host[index] = 1;
+  OK(cudaStreamSynchronize(stream));
+}
+
 BEHAVIOUR(host_uses_managed_memory) {
   int* values = managed<int>(2);
   store<<<1, 1>>>(values, 1);

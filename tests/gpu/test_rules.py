@@ -89,6 +89,7 @@ FIND = {
     "host_reads_before_a_copy": ("stream-race", "the host reads 1 bytes at offset 6"),
     "host_writes_after_a_copy": ("stream-race", "4 bytes at offset 1020"),
     "host_fills_the_other_half": ("stream-race", "the host writes 1 bytes"),
+    "host_overruns_its_half": ("stream-race", "4 bytes at offset 2048"),
     "host_uses_managed_memory": ("stream-race", "kernel count_first()"),
     "host_uses_registered_memory": ("stream-race", "registered memory"),
     "system_calls_use_pinned_memory": ("stream-race", "1 bytes at offset 4"),
@@ -189,9 +190,9 @@ def test_kernel_times_are_steady_without_jitter(rankle, program):
 
 
 def test_a_pass_says_which_of_the_hosts_accesses_it_left_out(rankle, program):
-    assert "only the first few" in rankle.passes(*program("host_works_beside_a_kernel"), options=f"{OPTIONS} 2").report
+    assert "only the first on each page" in rankle.passes(*program("host_works_beside_a_kernel"), options=f"{OPTIONS} 2").report
     rankle.finds("stream-race", *program("host_works_beside_a_kernel", "bad"), options=f"--no-shrink {OPTIONS} 2")
-    assert "through a flag" in rankle.passes(*program("host_spins_on_a_flag"), options=f"{OPTIONS} 3").report
+    assert "through a flag" in rankle.passes(*program("host_spins_on_a_flag"), options=f"{OPTIONS} 1").report
 
 
 def test_a_second_algorithm_may_connect(rankle, program):

@@ -1,8 +1,10 @@
 // Shows the host's loads and stores to gpu/host_access.h, through the runtime's page guard.
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <sys/mman.h>
 #include <unwind.h>
 
-#include <cstring>
+#include <algorithm>
 
 #include "gpu/host_access.h"
 #include "runtime/core/page_guard.h"
@@ -12,24 +14,23 @@ namespace rankle::cuda {
 namespace {
 
 // libc's scanning functions load whole vectors, beyond the bytes that they were asked about.
+struct Scanners {
+  // By name in libc itself, since a sanitizer takes their places.
+  Scanners() {
+    void* libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+    for (const char* name :
+         {"memchr", "memcmp", "memrchr", "rawmemchr", "stpcpy", "stpncpy", "strcat", "strchr", "strchrnul", "strcmp",
+          "strcpy", "strlen", "strncmp", "strncpy", "strnlen", "strrchr", "strstr"}) {
+      if (void* start = dlsym(libc, name)) starts.push_back(start);
+    }
+  }
+
+  std::vector<void*> starts;
+};
+
 bool loads_too_much(uint64_t site) {
-  using Search = const char* (*)(const char*, int);
-  using SearchBytes = const void* (*)(const void*, int, size_t);
-  const auto start = [](auto* function) { return reinterpret_cast<void*>(function); };
-  void* const scanners[] = {start(strlen),
-                            start(strnlen),
-                            start(strcmp),
-                            start(strncmp),
-                            start(strcpy),
-                            start(stpcpy),
-                            start(strncpy),
-                            start(memcmp),
-                            start(Search{strchr}),
-                            start(Search{strrchr}),
-                            start(Search{strchrnul}),
-                            start(SearchBytes{memchr})};
-  void* function = _Unwind_FindEnclosingFunction(bytes_at(site + 1));
-  return std::count(std::begin(scanners), std::end(scanners), function) > 0;
+  const std::vector<void*>& starts = lasting<Scanners>().starts;
+  return std::count(starts.begin(), starts.end(), _Unwind_FindEnclosingFunction(bytes_at(site + 1))) > 0;
 }
 
 bool is_checked() { return runtime::controlled() && process().owner == platform::process_id(); }
