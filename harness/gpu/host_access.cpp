@@ -15,6 +15,8 @@ struct Guards {
   std::vector<Range> loans;
   uint64_t faults = 0;  // On pages that had to stay closed.
   bool is_thorough = false;
+  Range last_range;
+  uint32_t repeats = 0;  // Of an access to that range.
   // The host counts as one more stream, whose operations are the accesses that were kept.
   Epoch last;
   Epoch last_by_a_thread;
@@ -27,6 +29,7 @@ namespace {
 // first on each page.
 constexpr uint64_t kAccessesAlwaysSeen = 64;
 constexpr uint64_t kMostAccessesSeen = 2048;
+constexpr uint32_t kRepeatsOfAPoll = 16;
 constexpr uint32_t kSchedulesPerThoroughOne = 8;
 
 Guards& guards() {
@@ -124,6 +127,7 @@ void keep(Allocation& allocation, Range range, Use use, const Origin& origin) {
 
 bool can_see_another_access() {
   Guards& all = guards();
+  if (all.repeats >= kRepeatsOfAPoll) return false;
   if (++all.faults == kAccessesAlwaysSeen + 1)
     all.is_thorough = platform::sample(kSchedulesPerThoroughOne).value_or(0) == 0;
   return all.faults <= (all.is_thorough ? kMostAccessesSeen : kAccessesAlwaysSeen);
@@ -242,6 +246,7 @@ void access_from_host(Range range, Use use, uint64_t site) {
     report_bad_address(origin(), text("the host ", use == Use::kRead ? "reads" : "writes", " bytes"), range.begin);
   }
   if (is_empty(range)) return;
+  guards().repeats = std::exchange(guards().last_range, range) == range ? guards().repeats + 1 : 0;
   acquire_flags(*allocation, range);
   if (const auto first = allocation->shadow.find_conflict(range, use, host_clock(), kNone)) {
     report_race(*allocation, *first, {range, use, {}, nullptr, origin()});
@@ -272,9 +277,8 @@ bool try_to_open(uint64_t address) {
   }
   if (can_see_another_access()) return false;
   platform::journal().note_unsearched(
-      text("The host made many loads and stores on pages of pinned or managed memory that unfinished GPU work could ",
-           "use. After ", guards().is_thorough ? kMostAccessesSeen : kAccessesAlwaysSeen,
-           ", some schedules checked only the first on each page."),
+      "The host made many loads and stores on pages of pinned or managed memory that unfinished GPU work could use. "
+      "Of the later ones, some schedules checked only the first on each page.",
       world::Risk::kCouldHideBug);
   acquire_flags(*allocation, page);
   open_pages(allocation, page, Rights::kAll);
