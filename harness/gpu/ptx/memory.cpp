@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 namespace rankle::ptx {
 namespace {
@@ -43,6 +44,41 @@ Accessor::~Accessor() {
   if (access_ == Access::kWrite) return;  // Nothing waits for a store.
   ++machine.global_reads;
   step_.clock.cycles += kGlobalAccessCycles;
+}
+
+// The first lane's bytes, if a whole warp's accesses are all valid and follow from the first. That is so if they are
+// all in shared memory, all the same, or one after another in global memory.
+std::optional<std::byte*> Accessor::locate_together(const Lanes& bases, uint64_t offset) {
+  if (step_.mask != ~Mask{0}) return std::nullopt;
+  const uint64_t first = bases[0] + offset;
+  const Space space = space_ == Space::kGeneric ? space_of(first) : space_;
+  if (space == Space::kLocal) return std::nullopt;
+  uint64_t differences = 0, out_of_line = 0, next = bases[0];
+  for (const uint64_t base : bases) {
+    differences |= base ^ bases[0];
+    out_of_line |= base ^ std::exchange(next, next + size_);
+  }
+  if (differences == 0) return locate(0, first);
+  if (space == Space::kShared) {
+    // No offset or limit has more than 32 bits, so the difference is negative just where an access is out of bounds.
+    uint64_t room = 0, bits = 0;
+    const uint64_t limit = step_.block.shared.size() - size_;
+    for (const uint64_t base : bases) {
+      room |= limit - ((base + offset) & UINT32_MAX);
+      bits |= (base + offset) ^ first;
+    }
+    const bool in_one_space = space_ == Space::kShared || bits < kWindowBytes;
+    if (room >> 63 == 0 && (bits & (size_ - 1)) == 0 && in_one_space) return locate(0, first);
+  } else if (space == Space::kGlobal && out_of_line == 0) {
+    std::byte* const place = locate(0, first);
+    const uint64_t last = bases.back() + offset;
+    if (last < first || !holds(step_.machine.allocations[0], last)) return std::nullopt;
+    step_.machine.footprints[static_cast<size_t>(access_)].add_range({first, last + size_});
+    sectors_ += last / kSectorBytes - first / kSectorBytes;
+    last_address_ = last;
+    return place;
+  }
+  return std::nullopt;
 }
 
 std::byte* Accessor::read_only(uint32_t lane, uint64_t offset) {

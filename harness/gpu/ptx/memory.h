@@ -36,11 +36,30 @@ class Accessor {
     }
   }
 
-  // Stores into the bytes that locate() last gave.
+  // Calls visit(lane, bytes) for each active lane's address. It is as locate() for each, and quicker.
+  template <class Visit>
+  [[gnu::always_inline]] void for_each_place(const Lanes& bases, uint64_t offset, Visit visit) {
+    if (const std::optional<std::byte*> first = locate_together(bases, offset)) {
+      const uint64_t first_base = bases[0], width = last_space_ == Space::kGlobal ? UINT64_MAX : UINT32_MAX;
+      const uint64_t origin = reinterpret_cast<uint64_t>(*first) - ((first_base + offset) & width);
+      for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+        visit(lane, reinterpret_cast<std::byte*>(origin + ((bases[lane] + offset) & width)));
+      }
+    } else {
+      for_each_lane(step_.mask, [&](uint32_t lane) { visit(lane, locate(lane, bases[lane] + offset)); });
+    }
+  }
+
+  // Stores into the bytes that locate() last gave. Returns whether that changed what other threads can see.
+  template <class T>
+  bool replace(std::byte* place, T value) const {
+    const bool differs = std::memcmp(place, &value, sizeof value) != 0;
+    std::memcpy(place, &value, sizeof value);
+    return differs && last_space_ != Space::kLocal;
+  }
   template <class T>
   void store(std::byte* place, T value) {
-    if (last_space_ != Space::kLocal) step_.machine.changes += std::memcmp(place, &value, sizeof value) != 0;
-    std::memcpy(place, &value, sizeof value);
+    step_.machine.changes += replace(place, value);
   }
 
   // The atomic update that locate() last served also reads, as one that takes a lock does.
@@ -71,6 +90,7 @@ class Accessor {
     if (offset + size_ > size) fail_beyond(lane, offset, size);
     return area + offset;
   }
+  std::optional<std::byte*> locate_together(const Lanes& bases, uint64_t offset);
   std::byte* read_only(uint32_t lane, uint64_t offset);
   void find_allocation(uint32_t lane, uint64_t address);
   [[noreturn]] void fail(uint32_t lane, uint64_t address, std::string_view problem) const;

@@ -1,5 +1,7 @@
 #include "gpu/ptx/warp.h"
 
+#include <emmintrin.h>
+
 #include <algorithm>
 #include <cstring>
 #include <utility>
@@ -16,7 +18,10 @@ std::string to_string(Dim3 index) {
 
 Mask lanes_where(const Lanes& predicate) {
   Mask mask = 0;
-  for (uint32_t lane = 0; lane < kWarpSize; ++lane) mask |= (predicate[lane] & 1) << lane;
+  for (uint32_t lane = 0; lane < kWarpSize; lane += 2) {
+    const __m128i pair = _mm_loadu_si128(reinterpret_cast<const __m128i*>(&predicate[lane]));
+    mask |= static_cast<Mask>(_mm_movemask_pd(_mm_castsi128_pd(_mm_slli_epi64(pair, 63)))) << lane;
+  }
   return mask;
 }
 

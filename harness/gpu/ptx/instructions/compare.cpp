@@ -1,4 +1,6 @@
 // Comparison and selection.
+#include <algorithm>
+
 #include "gpu/ptx/instructions/families.h"
 #include "gpu/ptx/instructions/lanewise.h"
 
@@ -20,8 +22,8 @@ uint32_t take_comparison(Statement& statement) {
 template <class T>
 Handler compare_as(T) {
   return lanewise([](T a, T b, uint32_t outcomes) {
-    const uint32_t outcome = (a < b) * kLess | (a == b) * kEqual | (a > b) * kGreater;
-    return (outcomes & (outcome != 0 ? outcome : kUnordered)) != 0;
+    const uint32_t outcome = a < b ? kLess : a == b ? kEqual : a > b ? kGreater : kUnordered;
+    return std::min(outcomes & outcome, 1U);
   });
 }
 

@@ -52,16 +52,40 @@ struct Lanewise<Function, Value (Function::*)(Arguments...) const> {
   static void run(Step& step, const Instruction& instruction) {
     apply(step, instruction, std::index_sequence_for<Arguments...>());
   }
+
+  // A lane reads only its own column, so the compiler may compute several at once. The results are the same.
+  template <size_t... kIndex>
+  [[gnu::target("avx2,fma")]] static void apply_to_all(Step& step, const Instruction& instruction,
+                                                       std::index_sequence<kIndex...>) {
+    const uint64_t* const sources[] = {step.in(instruction.rows[kIndex + 1]).data()...};
+    uint64_t* const results = step.out(instruction.rows[0]).data();
+#ifndef __clang__
+#pragma GCC ivdep
+#endif
+    for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+      results[lane] = to_bits(Function()(from_bits<Arguments>(sources[kIndex][lane])...));
+    }
+  }
+  static void run_with_vectors(Step& step, const Instruction& instruction) {
+    if (step.mask != ~Mask{0}) return run(step, instruction);
+    apply_to_all(step, instruction, std::index_sequence_for<Arguments...>());
+  }
 };
+
+inline bool has_vectors() {
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
 
 // `Function` is a lambda without captures. Its parameters' types say how to read the sources.
 template <class Function>
 Handler lanewise(Function) {
-  return Lanewise<Function>::run;
+  return has_vectors() ? Lanewise<Function>::run_with_vectors : Lanewise<Function>::run;
 }
 
 inline void fill(Step& step, Row row, uint64_t value) {
   Lanes& results = step.out(row);
+  if (step.mask == ~Mask{0}) return results.fill(value);
   for_each_lane(step.mask, [&](uint32_t lane) { results[lane] = value; });
 }
 

@@ -7,31 +7,33 @@
 namespace rankle::ptx {
 namespace {
 
-// rows: the address, then one for each element.
-template <class T>
+// rows: the address, then one for each element. kElements is their number, or 0 if that is in the options alone.
+template <class T, uint32_t kElements>
 void load_elements(Step& step, const Instruction& instruction) {
   const auto options = std::bit_cast<MemoryOptions>(instruction.variant);
-  Accessor accessor(step, options.space, options.access, sizeof(T) * options.elements);
-  const Lanes& bases = step.in(instruction.rows[0]);
-  for_each_lane(step.mask, [&](uint32_t lane) {
-    const std::byte* place = accessor.locate(lane, bases[lane] + instruction.immediate);
-    for (uint32_t index = 0; index < options.elements; ++index) {
-      step.out(instruction.rows[index + 1])[lane] = to_bits(load<T>(place + index * sizeof(T)));
-    }
+  const uint32_t elements = kElements != 0 ? kElements : options.elements;
+  Accessor accessor(step, options.space, options.access, sizeof(T) * elements);
+  Lanes* results[8];
+  for (uint32_t index = 0; index < elements; ++index) results[index] = &step.out(instruction.rows[index + 1]);
+  accessor.for_each_place(step.in(instruction.rows[0]), instruction.immediate, [&](uint32_t lane, std::byte* place) {
+    for (uint32_t index = 0; index < elements; ++index) (*results[index])[lane] = to_bits(load<T>(place + index * sizeof(T)));
   });
 }
 
-template <class T>
+template <class T, uint32_t kElements>
 void store_elements(Step& step, const Instruction& instruction) {
   const auto options = std::bit_cast<MemoryOptions>(instruction.variant);
-  Accessor accessor(step, options.space, options.access, sizeof(T) * options.elements);
-  const Lanes& bases = step.in(instruction.rows[0]);
-  for_each_lane(step.mask, [&](uint32_t lane) {
-    std::byte* place = accessor.locate(lane, bases[lane] + instruction.immediate);
-    for (uint32_t index = 0; index < options.elements; ++index) {
-      accessor.store(place + index * sizeof(T), from_bits<T>(step.in(instruction.rows[index + 1])[lane]));
+  const uint32_t elements = kElements != 0 ? kElements : options.elements;
+  Accessor accessor(step, options.space, options.access, sizeof(T) * elements);
+  const Lanes* values[8];
+  for (uint32_t index = 0; index < elements; ++index) values[index] = &step.in(instruction.rows[index + 1]);
+  bool changed = false;
+  accessor.for_each_place(step.in(instruction.rows[0]), instruction.immediate, [&](uint32_t lane, std::byte* place) {
+    for (uint32_t index = 0; index < elements; ++index) {
+      changed |= accessor.replace(place + index * sizeof(T), from_bits<T>((*values[index])[lane]));
     }
   });
+  step.machine.changes += changed;
 }
 
 // rows: the shared address, the global address, and how many bytes to read. The rest of `variant` bytes are zero.
@@ -63,7 +65,9 @@ void decode_access(Decoder& decoder, Statement& statement, bool is_store) {
     rows[index + 1] = is_store ? decoder.source(values[index], type) : decoder.destination(values[index]);
   }
   const Handler handler = for_any_integer(type.is_integer() ? type : storage_of(type), [&](auto zero) -> Handler {
-    return is_store ? store_elements<std::make_unsigned_t<decltype(zero)>> : load_elements<decltype(zero)>;
+    using Unsigned = std::make_unsigned_t<decltype(zero)>;
+    if (elements == 1) return is_store ? store_elements<Unsigned, 1> : load_elements<decltype(zero), 1>;
+    return is_store ? store_elements<Unsigned, 0> : load_elements<decltype(zero), 0>;
   });
   const Access plain = is_store ? Access::kWrite : Access::kRead;
   const Access ordered = is_store ? Access::kAtomicWrite : Access::kAtomicRead;
