@@ -20,6 +20,7 @@ function(rankle_unit_tests name)
   target_compile_options(${name} PRIVATE -O1 -g0)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
 endfunction()
 
 # rankle_fuzzer(NAME SOURCE LIBRARY): a libFuzzer target, in the build that tools/fuzz makes.

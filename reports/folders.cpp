@@ -62,9 +62,50 @@ std::vector<trace::Result> load_checks(const std::string& folder, const std::vec
   return results;
 }
 
+std::string content_if_file(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored) ? trace::read_file(path) : "";
+}
+
+// Even a damaged one.
+bool is_result(std::string_view text) {
+  return text.starts_with("{\n \"format\": ") && text.find("\n \"verdict\": ") != text.npos;
+}
+
+// Its verdict is followed by the program, or counts a gate's checks. A watched job's may have neither.
+bool is_report(const std::string& text, bool beside_result) {
+  return std::any_of(std::begin(trace::kVerdictNames), std::end(trace::kVerdictNames), [&](std::string_view verdict) {
+    const size_t at = ("\n" + text).rfind(fmt::format("\n{}: ", verdict));
+    return at != text.npos &&
+           (beside_result || text.find("Program: ", at) != text.npos || text.ends_with(" succeeded\n"));
+  });
+}
+
 }  // namespace
 
+void require_own_files(const std::string& folder) {
+  const std::string result = content_if_file(result_path(folder));
+  const std::string report = content_if_file(folder + "/report.txt");
+  const char* foreign = !result.empty() && !is_result(result)                    ? "result.json"
+                        : !report.empty() && !is_report(report, !result.empty()) ? "report.txt"
+                                                                                 : nullptr;
+  if (foreign != nullptr) {
+    throw trace::UsageError(fmt::format(
+        "{}/{} is not rankle's, and would be replaced; move it, or name another folder with --out", folder, foreign));
+  }
+}
+
+void withdraw_pass(const std::string& folder, const std::string& reason) {
+  const std::string earlier = content_if_file(result_path(folder));
+  if (!is_result(earlier) || earlier.find("\n \"verdict\": \"pass\"") == earlier.npos) return;
+  const trace::Result result{.verdict = trace::Verdict::kInconclusive, .reason = reason};
+  trace::write_file(result_path(folder), format_result(result));
+  if (is_report(content_if_file(folder + "/report.txt"), true))
+    trace::write_file(folder + "/report.txt", render_text(result, false));
+}
+
 void write_results(const trace::Result& result, const std::string& folder) {
+  require_own_files(folder);
   int traces = 0;
   const std::string json = format_result(result, [&](const std::string& content) {
     std::string name = fmt::format("finding-{}.trace.json", ++traces);
@@ -77,6 +118,7 @@ void write_results(const trace::Result& result, const std::string& folder) {
 }
 
 void write_summary(const std::vector<trace::Result>& results, const std::string& folder) {
+  require_own_files(folder);
   trace::write_file(folder + "/report.txt", render_text(results, false));
   trace::write_file(result_path(folder), format_summary(results));
 }

@@ -8,6 +8,11 @@
 
 namespace rankle::reports {
 
+// Throws if a report.txt or result.json there is not rankle's, and so must not be replaced.
+void require_own_files(const std::string& folder);
+// If the folder holds a pass, it becomes inconclusive. Any other result stays until there is a new one.
+void withdraw_pass(const std::string& folder, const std::string& reason);
+
 // Writes result.json, the trace files that it names, and report.txt. Deletes nothing.
 void write_results(const trace::Result& result, const std::string& folder);
 trace::Result load_results(const std::string& folder);

@@ -49,7 +49,7 @@ void for_each_field(Self& self, Visit&& visit) {
     RANKLE_FIELD(kind), RANKLE_FIELD(summary), RANKLE_FIELD(found_at), RANKLE_FIELD(occurrences);
     RANKLE_FIELD(preemptions), RANKLE_FIELD(schedule), RANKLE_FIELD(replay_command), RANKLE_FIELD(actors);
     RANKLE_FIELD(waits), RANKLE_FIELD(evidence), RANKLE_FIELD(stalls), RANKLE_FIELD(rank_operations);
-    RANKLE_FIELD(critical_pair), RANKLE_FIELD(notes), RANKLE_FIELD(output);
+    RANKLE_FIELD(critical_pair), RANKLE_FIELD(notes), RANKLE_FIELD(output), RANKLE_FIELD(delay);
   } else {
     static_assert(std::is_same_v<Type, trace::Result>);
     RANKLE_FIELD(verdict), RANKLE_FIELD(name), RANKLE_FIELD(command), RANKLE_FIELD(reason), RANKLE_FIELD(exhaustive);

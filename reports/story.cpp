@@ -8,6 +8,7 @@
 #include "reports/reports.h"
 #include "reports/stacks.h"
 #include "reports/words.h"
+#include "trace/schedule.h"
 
 namespace rankle::reports {
 namespace {
@@ -167,6 +168,10 @@ Chapter finding_chapter(const Result& result, const Finding& finding) {
   if (!result.watched) {
     chapter.byline =
         fmt::format("Found in schedule {}, with {}.", finding.found_at, count_of(finding.preemptions, "preemption"));
+    if (finding.delay > 0) {
+      chapter.byline += fmt::format(" It needs a delay of {}, as on a busy machine; see --max-delay.",
+                                    trace::format_duration(finding.delay));
+    }
     if (finding.occurrences > 1)
       chapter.byline += fmt::format(" Seen in {}.", count_of(finding.occurrences, "schedule"));
   }

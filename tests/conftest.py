@@ -1,6 +1,7 @@
 """Fixtures for the end-to-end tests, which run the built command on small programs.
 
 RANKLE_BUILD names the build folder (default: build). Compiled programs are kept in it between runs.
+With RANKLE_FORBID_SKIPS set, a skipped test fails unless allowed-skips.txt lists its reason.
 """
 
 import hashlib
@@ -19,6 +20,25 @@ BUILD = Path(os.environ.get("RANKLE_BUILD", ROOT / "build")).resolve()
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: too slow for CI; run with -m slow")
+
+
+def forbid_skip(report):
+    if not report.skipped or hasattr(report, "wasxfail") or not os.environ.get("RANKLE_FORBID_SKIPS"):
+        return
+    reason = report.longrepr[2].removeprefix("Skipped: ")
+    if reason not in (ROOT / "tests" / "allowed-skips.txt").read_text().splitlines():
+        report.outcome = "failed"
+        report.longrepr = f"skipped for a reason that tests/allowed-skips.txt does not list: {reason}"
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    forbid_skip((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    forbid_skip((yield).get_result())
 
 
 @dataclass

@@ -241,10 +241,9 @@ class Walk {
         "Exhaustive search assumes that threads share memory only under the locks and waits that rankle sees. Atomics "
         "are among those only in a -fsanitize=thread build, and are sequentially consistent. "
         "A thread that spins on one is taken to wait.");
-    notes.emplace_back(
-        "It covers this input and these faults, and one timing: a timer fires when nothing else can run, or after a "
-        "long run of steps.");
     const world::Settings& settings = runner_.world().settings();
+    notes.push_back("It covers this input and these faults, and threads that are held up for at most " +
+                    trace::format_duration(settings.max_delay) + " in all.");
     if (settings.spurious_wakeups) notes.emplace_back("Each thread wakes spuriously at most once.");
     if (settings.early_timeouts) {
       notes.emplace_back(

@@ -48,6 +48,7 @@ class Reader {
     finding_.kind = run.kind;
     finding_.trace_hash = run.trace_hash;
     finding_.preemptions = run.preemptions;
+    finding_.delay = run.delay;
     read_actors();
     read_steps();
     for (const world::Note& note : journal_.notes()) read_note(note);

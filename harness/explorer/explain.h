@@ -12,6 +12,9 @@ trace::Finding read_finding(const Worker& worker, const Run& run);
 // One line that says what happened. `given` is what the runtime said, if anything.
 std::string summarize(const trace::Finding& finding, const world::World& world, const std::string& given);
 
+// Whether the output is that of a test framework whose filter matched nothing.
+bool says_no_test_ran(std::string_view output);
+
 // " at file:line" for the innermost frame of the program's own code, or nothing.
 std::string place_of(const trace::Finding& finding, trace::StackId stack);
 

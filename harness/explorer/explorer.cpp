@@ -7,6 +7,7 @@
 #include <bit>
 #include <set>
 
+#include "explorer/atomics.h"
 #include "explorer/divergence.h"
 #include "explorer/exhaust.h"
 #include "explorer/explain.h"
@@ -27,6 +28,11 @@ bool has_stalls(const world::World& world) {
   const auto notes = world.journal().notes();
   return std::any_of(notes.begin(), notes.end(),
                      [](const world::Note& n) { return n.kind == world::NoteKind::kStall; });
+}
+
+bool is_race(const Run& run) {
+  return run.ending == Ending::kFinding &&
+         (run.kind == trace::FindingKind::kDataRace || run.kind == trace::FindingKind::kStreamRace);
 }
 
 class Search {
@@ -56,10 +62,14 @@ class Search {
     const bool counts = options_.strategy != search::Strategy::kExhaustive;
     auto worker = std::make_unique<Worker>(session_, launch_);
     first_ = worker->run_once(counts ? Mode::kSearch : Mode::kGuide, {}, 1);
-    if (worker->world().state().launchers > 0 && first_.ending != Ending::kRunning) {
-      session_.options.skip_launcher = false;
+    if (first_.ending != Ending::kRunning && widen_control(worker->world())) {
       worker.reset();
       return run_first();
+    }
+    const auto [older, newer] = worker->world().journal().output();
+    if (passed(first_) && says_no_test_ran(std::string(older).append(newer))) {
+      result_.reason = "the program ran no test; check its filter";
+      over_ = true;
     }
     if (!worker->keeper().has_namespace()) {
       remarks_.insert("There are no mount namespaces here, so TMPDIR differs between runs.");
@@ -67,11 +77,45 @@ class Search {
     if (first_.ending != Ending::kRunning) outputs_ = Outputs(session_, *worker);
     checkpoint_ = worker->world().state().last_clean_step;
     pool_.emplace(session_, launch_, checkpoint_);
+    const std::set<trace::Gap> known_gaps = gaps_;
     collect({worker.get()});
+    if (!counts) gaps_ = known_gaps;  // The proof's own schedules leave out less.
     if (passed(first_) && has_stalls(worker->world())) stalling_ = first_.choices;
     worker.reset();
     if (counts || first_.ending == Ending::kRunning) account({.first = 1, .steps = first_.steps, .last = first_});
     adopt_racy_sites();
+  }
+
+  // Whether the first schedule showed that more must be controlled, or that it ended at a race which is suppressed.
+  bool widen_control(const world::World& world) {
+    trace::RunOptions& options = session_.options;
+    if (world.state().launchers > 0) return options.skip_launcher = false, true;
+    if (world.state().build_ran_program && !options.control_builds) return options.control_builds = true;
+    return is_race(first_) && is_suppressed(first_) && go_past(first_);
+  }
+
+  bool is_suppressed(const Run& run) {
+    if (options_.suppressions.empty()) return false;
+    const auto [entry, is_new] = suppressed_.try_emplace(run.cause);
+    if (!is_new) return entry->second;
+    const Replayed replayed = replay_in_detail(session_, launch_, Mode::kReplay, run.choices);
+    if (replayed.run.ending != Ending::kFinding) return false;
+    for (const Suppression& suppression : options_.suppressions) {
+      if (!suppression.matches(replayed.finding)) continue;
+      gaps_.insert({fmt::format("{} suppressed a {}{}: {}", suppression.text(), name_of(run.kind),
+                                is_race(run) ? "" : ", where its schedules ended", replayed.finding.summary)});
+      return entry->second = true;
+    }
+    return false;
+  }
+
+  // Later schedules go on past this race.
+  bool go_past(const Run& run) {
+    std::vector<uint64_t>& races = session_.options.passed_races;
+    const bool is_new = std::find(races.begin(), races.end(), run.cause) == races.end();
+    if (!is_new || races.size() == trace::kMostPassedRaces) return false;
+    races.push_back(run.cause);
+    return true;
   }
 
   void run_round() {
@@ -83,7 +127,9 @@ class Search {
     if (done == 1 && restarted_at_ == 0 && passed(first_) && !repeats(first_)) return;
 
     const auto ends_round = [&](const Run& run) {
-      return !passed(run) && !(run.ending == Ending::kFinding && options_.keep_going);
+      const auto known = suppressed_.find(run.cause);
+      const bool goes_on = options_.keep_going || (known != suppressed_.end() && known->second);
+      return !passed(run) && !(run.ending == Ending::kFinding && goes_on && !is_race(run));
     };
     const std::vector<Batch> batches =
         pool_->run_round(done + 1, last, ends_round, [&](uint64_t more) { report_progress(done + more); });
@@ -106,14 +152,20 @@ class Search {
 
   void run_exhaustively() {
     if (over_) return;
+    const size_t races = session_.options.passed_races.size();
     const Exhaustion exhaustion = exhaust(pool_->first(), options_.preemption_bound, [&](Run run) {
       run.index = result_.schedules + 1;
       account({.first = run.index, .steps = run.steps, .last = run}, true);
       report_progress(result_.schedules);
-      return !over_ && result_.schedules <= options_.schedules;
+      return !over_ && result_.schedules <= options_.schedules && session_.options.passed_races.size() == races &&
+             (unexplained_.empty() || !is_race(unexplained_.back()));
     });
     take_notes(pool_->first());
     for (const Run& run : std::exchange(unexplained_, {})) explain(run);
+    // Schedules that go on past a race are another tree.
+    if (!over_ && session_.options.passed_races.size() > races && result_.schedules < options_.schedules)
+      return run_exhaustively();
+    for (trace::Gap& gap : unseen_atomics(pool_->first())) gaps_.insert(std::move(gap));
     result_.schedules = std::min(result_.schedules, options_.schedules);
     const bool has_gap = std::any_of(gaps_.begin(), gaps_.end(), [](const auto& gap) { return gap.could_hide_bug; });
     result_.exhaustive = exhaustion.complete && result_.reason.empty() && !has_gap;
@@ -165,6 +217,10 @@ class Search {
     result_.behind_fault += run.ending == Ending::kBehindFault ? 1 : 0;
     if (passed(run)) return;
     if (run.ending == Ending::kWrongSetUp) throw trace::UsageError(run.summary);
+    if (run.ending == Ending::kFinding && is_suppressed(run)) {
+      if (is_race(run)) go_past(run);
+      return;
+    }
     over_ = run.ending != Ending::kFinding || !options_.keep_going;
     if (run.ending == Ending::kFinding) {
       if (++occurrences_[run.cause] > 1) return;
@@ -206,7 +262,10 @@ class Search {
     }
     if (shrunk.critical_steps) finding.critical_pair = pair_of(finding, *shrunk.critical_steps);
     finding.found_at = found.index;
-    save_schedule(session_, run, out_, replayed);
+    save_schedule(session_, run,
+                  finding.critical_pair ? std::optional(finding.critical_pair->second.index) : std::nullopt, out_,
+                  replayed);
+    if (is_race(found) && options_.keep_going) go_past(found);
     if (result_.findings.empty()) outputs_ = std::move(replayed.outputs);
     result_.findings.push_back(std::move(finding));
     causes_.push_back(found.cause);
@@ -280,6 +339,7 @@ class Search {
   std::set<trace::Gap> gaps_;
   std::set<uint64_t> racy_sites_;
   std::map<uint64_t, uint64_t> occurrences_;  // By cause.
+  std::map<uint64_t, bool> suppressed_;       // By cause.
   std::vector<uint64_t> causes_;              // Of result_.findings.
   std::vector<Run> unexplained_;              // Shrinking them would disturb the exhaustive search's worker.
   std::optional<trace::Choices> stalling_;    // A passing schedule with needless waits under the limit.

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "explorer/suppressions.h"
 #include "search/searcher.h"
 #include "trace/finding.h"
 #include "trace/schedule.h"
@@ -15,6 +16,7 @@ struct SearchOptions {
   search::Strategy strategy = search::Strategy::kPortfolio;
   uint32_t jobs = 0;  // 0: the usable cores.
   bool keep_going = false;
+  std::vector<Suppression> suppressions;
   bool shrink = true;
   std::optional<uint32_t> preemption_bound;  // For exhaustive search.
   bool kernel_threads = false;

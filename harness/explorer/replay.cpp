@@ -60,7 +60,8 @@ Replayed replay_in_detail(const Session& session, Launch launch, world::Mode mod
   return replay_on(session, worker, mode, choices);
 }
 
-void save_schedule(const Session& session, const Run& run, const std::string& out, Replayed& replayed) {
+void save_schedule(const Session& session, const Run& run, std::optional<uint64_t> critical_step,
+                   const std::string& out, Replayed& replayed) {
   trace::Finding& finding = replayed.finding;
   trace::Schedule schedule{session.program.command, session.options, run.choices, run.kind, run.trace_hash};
   std::vector<std::string>& absent = schedule.options.absent_paths;
@@ -69,10 +70,16 @@ void save_schedule(const Session& session, const Run& run, const std::string& ou
   for (const std::string& path : replayed.outputs.created()) {
     if (path.find('\n') == path.npos && (bytes += path.size() + 1) <= trace::kMostAbsentBytes) absent.push_back(path);
   }
-  schedule.critical_step = finding.critical_pair ? finding.critical_pair->second.index : run.steps - 1;
-  finding.schedule = fmt::format("{}-{:08x}.schedule", name_of(run.kind), run.trace_hash >> 32);
-  const std::string path = std::filesystem::path(out) / finding.schedule;
-  trace::write_file(path, trace::format_schedule(schedule));
+  schedule.critical_step = critical_step.value_or(run.steps - 1);
+  const std::string text = trace::format_schedule(schedule);
+  // Different programs, and different findings, can take the same steps.
+  const std::string stem = fmt::format("{}-{:08x}", name_of(run.kind), run.trace_hash >> 32);
+  std::string path;
+  for (int number = 1; path.empty() || (std::filesystem::exists(path) && trace::read_file(path) != text); ++number) {
+    finding.schedule = number == 1 ? stem + ".schedule" : fmt::format("{}-{}.schedule", stem, number);
+    path = std::filesystem::path(out) / finding.schedule;
+  }
+  trace::write_file(path, text);
   finding.replay_command = "rankle replay " + quoted_for_shell(path.starts_with('-') ? "./" + path : path);
 }
 
@@ -115,7 +122,8 @@ trace::Result replay(const trace::Schedule& schedule, const ReplayOptions& optio
   } else if (run.ending == Ending::kFinding) {
     result.verdict = trace::Verdict::kFail;
     result.notes.clear();
-    save_schedule(session, run, out, replayed);
+    save_schedule(session, run, run.trace_hash == schedule.trace_hash ? schedule.critical_step : std::nullopt, out,
+                  replayed);
     result.findings.push_back(std::move(replayed.finding));
   } else {
     result.verdict = trace::Verdict::kPass;

@@ -16,8 +16,9 @@ struct Replayed {
 
 Replayed replay_in_detail(const Session& session, Launch launch, world::Mode mode, const trace::Choices& choices);
 
-// Writes the schedule into `out`, and notes in the finding how to replay it.
-void save_schedule(const Session& session, const Run& run, const std::string& out, Replayed& replayed);
+// Writes the schedule into `out`, never over another one, and notes in the finding how to replay it.
+void save_schedule(const Session& session, const Run& run, std::optional<uint64_t> critical_step,
+                   const std::string& out, Replayed& replayed);
 
 // Why a run lost control, with the place if it is known.
 std::string reason_for(const Replayed& replayed);

@@ -18,7 +18,7 @@ constexpr uint32_t kUntilItWaits = UINT32_MAX;
 uint32_t add_steps(uint32_t a, uint32_t b) { return a > kUntilItWaits - b ? kUntilItWaits : a + b; }
 
 auto complexity(const Run& run) {
-  return std::tuple(run.preemptions, run.choices.picks.size(), run.choices.turns.size());
+  return std::tuple(run.preemptions, run.choices.picks.size(), run.delay, run.choices.turns.size());
 }
 
 // Gives each actor one turn with all of its steps, in the order of their first turns or of their last.
@@ -46,6 +46,7 @@ class Shrinker {
     attempt({});
     for (auto before = complexity(best_); !trials_.spent(); before = complexity(best_)) {
       drop_picks();
+      shorten_delay();
       cut_tail();
       gather_windows();
       move_turns();
@@ -64,7 +65,8 @@ class Shrinker {
   bool attempt_choices(const trace::Choices& script) {
     uint64_t hash = script.turns.size();
     for (const Turn& turn : script.turns) hash = trace::mix(trace::mix(hash, turn.actor), turn.steps);
-    for (const trace::Pick& pick : script.picks) hash = trace::mix(trace::mix(hash, pick.actor), pick.ordinal);
+    for (const trace::Pick& pick : script.picks)
+      hash = trace::mix(trace::mix(trace::mix(hash, pick.actor), pick.ordinal), pick.value);
     if (trials_.spent() || script == best_.choices || !tried_.insert(hash).second) return false;
     Run run = trials_.run(script);
     if (!trials_.fails_alike(run) || complexity(run) >= complexity(best_)) return false;
@@ -79,6 +81,17 @@ class Shrinker {
         script.picks.erase(script.picks.begin() + begin, script.picks.begin() + begin + width);
         if (!attempt_choices(script)) begin += width;
       }
+    }
+  }
+
+  // A hold-up's lower alternatives are shorter.
+  void shorten_delay() {
+    constexpr uint32_t kMostTried = 8;
+    for (size_t index = 0; best_.delay > 0 && index < best_.choices.picks.size(); ++index) {
+      trace::Choices script = best_.choices;
+      uint32_t& value = script.picks[index].value;
+      const uint32_t end = std::min(value, kMostTried);
+      for (value = 1; value < end && !attempt_choices(script);) ++value;
     }
   }
 

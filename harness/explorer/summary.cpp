@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include <cstring>
+#include <regex>
 
 #include "explorer/explain.h"
 
@@ -83,6 +84,21 @@ std::string summarize_hang(const Finding& finding) {
 }
 
 }  // namespace
+
+bool says_no_test_ran(std::string_view output) {
+  // GoogleTest, unittest, CTest, Catch2, doctest and pytest.
+  static const std::regex sign(
+      R"(\[=+\] (\x1b\[m)?0 tests from 0 test|^Ran 0 tests in |^No tests were found!!!|^No tests ran$|)"
+      R"(^\[doctest\] test cases: +0 \||^=* ?(no tests ran|\d+ deselected)(, \d+ warnings?)? in [\d.]+s)");
+  while (!output.empty()) {
+    const std::string_view line = output.substr(0, output.find('\n'));
+    output.remove_prefix(std::min(line.size() + 1, output.size()));
+    const bool may_say_so =
+        line.size() < kLongestQuote && (line.find("test") != line.npos || line.find("deselected") != line.npos);
+    if (may_say_so && std::regex_search(line.begin(), line.end(), sign)) return true;
+  }
+  return false;
+}
 
 std::string place_of(const Finding& finding, trace::StackId stack) {
   if (stack == trace::kNone) return "";

@@ -16,18 +16,6 @@ using trace::Frame;
 
 std::string text_of(const char* text) { return text == nullptr ? "" : text; }
 
-bool is_system_file(const std::string& file) {
-  for (const char* prefix :
-       {"/usr/include/", "/usr/lib/", "/lib/", "/lib64/", "/usr/local/cuda", "/usr/local/include/"}) {
-    if (file.starts_with(prefix)) return true;
-  }
-  // A toolchain may lie anywhere, as conda's does.
-  for (const char* part : {"/include/c++/", "/libsanitizer/", "/libstdc++.so", "/libgcc_s.so", "/libgomp.so"}) {
-    if (file.find(part) != std::string::npos) return true;
-  }
-  return false;
-}
-
 std::string name_of(Dwarf_Die* scope) {
   Dwarf_Attribute attribute;
   const char* linkage = dwarf_formstring(dwarf_attr_integrate(scope, DW_AT_linkage_name, &attribute));
@@ -74,6 +62,18 @@ int find_local_debuginfo(Dwfl_Module* module, void** data, const char* name, Dwa
 }
 
 }  // namespace
+
+bool is_system_file(const std::string& file) {
+  for (const char* prefix :
+       {"/usr/include/", "/usr/lib/", "/lib/", "/lib64/", "/usr/local/cuda", "/usr/local/include/"}) {
+    if (file.starts_with(prefix)) return true;
+  }
+  // A toolchain may lie anywhere, as conda's does.
+  for (const char* part : {"/include/c++/", "/libsanitizer/", "/libstdc++.so", "/libgcc_s.so", "/libgomp.so"}) {
+    if (file.find(part) != std::string::npos) return true;
+  }
+  return false;
+}
 
 std::string short_name(const std::string& symbol) {
   std::string mangled = symbol.substr(0, symbol.find_first_of("@."));
@@ -128,6 +128,26 @@ class Symbolizer::Module {
     auto [entry, is_new] = frames_.try_emplace(address);
     if (is_new) entry->second = look_up(address);
     return entry->second;
+  }
+
+  std::vector<uint64_t> code_from(std::string_view file) {
+    std::vector<uint64_t> addresses;
+    Dwarf_Addr bias = 0;
+    for (Dwarf_Die* unit = nullptr;
+         module_ != nullptr && (unit = dwfl_module_nextcu(module_, unit, &bias)) != nullptr;) {
+      Dwarf_Lines* lines = nullptr;
+      size_t count = 0;
+      if (dwarf_getsrclines(unit, &lines, &count) != 0) continue;
+      for (size_t index = 0; index < count; ++index) {
+        Dwarf_Line* line = dwarf_onesrcline(lines, index);
+        Dwarf_Addr address = 0;
+        const bool fits = text_of(dwarf_linesrc(line, nullptr, nullptr)).find(file) != std::string::npos;
+        // The linker leaves the lines of code that it dropped, at the lowest addresses.
+        if (fits && dwarf_lineaddr(line, &address) == 0 && !symbol_at(address + bias).empty())
+          addresses.push_back(address + bias);
+      }
+    }
+    return addresses;
   }
 
  private:
@@ -224,6 +244,10 @@ std::vector<Frame> Symbolizer::resolve(const std::string& module, uint64_t addre
 
 std::string Symbolizer::variable(const std::string& module, uint64_t address) {
   return open(module).symbol_at(address, true);
+}
+
+std::vector<uint64_t> Symbolizer::code_from(const std::string& module, std::string_view file) {
+  return open(module).code_from(file);
 }
 
 std::string Symbolizer::source_line(const std::string& file, uint32_t line) {

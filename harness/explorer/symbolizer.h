@@ -17,6 +17,8 @@ class Symbolizer {
   std::vector<trace::Frame> resolve(const std::string& module, uint64_t address);
   // The global variable at that address, or nothing.
   std::string variable(const std::string& module, uint64_t address);
+  // Addresses of the code that was compiled from files with this in their paths.
+  std::vector<uint64_t> code_from(const std::string& module, std::string_view file);
   // The text of a line, or nothing.
   std::string source_line(const std::string& file, uint32_t line);
 
@@ -27,6 +29,9 @@ class Symbolizer {
   std::map<std::string, std::unique_ptr<Module>> modules_;
   std::map<std::string, std::vector<std::string>> sources_;
 };
+
+// A header or library of the system or the language.
+bool is_system_file(const std::string& file);
 
 // A demangled name without its parameters, template arguments and return type.
 std::string short_name(const std::string& symbol);

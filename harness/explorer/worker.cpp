@@ -38,6 +38,7 @@ void fill(world::Settings& settings, const Session& session, const Launch& launc
   settings.ranks = options.ranks;
   settings.cpus = options.cpus;
   settings.stall_limit = options.stall_limit;
+  settings.max_delay = options.max_delay;
   settings.max_steps = std::min(options.max_steps, launch.most_steps);
   settings.early_timeouts = options.early_timeouts;
   settings.spurious_wakeups = options.spurious_wakeups;
@@ -47,6 +48,7 @@ void fill(world::Settings& settings, const Session& session, const Launch& launc
   settings.torch_ptx = options.torch_ptx;
   settings.ignore_races = options.ignore_races;
   settings.skip_launcher = options.skip_launcher;
+  settings.control_builds = options.control_builds;
   settings.detailed = launch.detailed;
   settings.kernel_threads = launch.kernel_threads;
   settings.worker = launch.id;
@@ -91,6 +93,7 @@ void Worker::give_order(world::Mode mode, const trace::Choices& script, uint64_t
   order.script.picks.assign(script.picks);
   std::sort(order.script.picks.begin(), order.script.picks.end(),
             [](const auto& a, const auto& b) { return std::tie(a.actor, a.ordinal) < std::tie(b.actor, b.ordinal); });
+  world().set_up().passed_races.assign(session_.options.passed_races);  // They grow during a search.
   station().last_index = index;
   station().passed_steps = 0;
 }
@@ -190,7 +193,8 @@ Run Worker::outcome() const {
           .trace_hash = its.state().trace_hash,
           .steps = its.scene().step,
           .first_choice = its.state().search_began_at,
-          .preemptions = its.state().preemptions};
+          .preemptions = its.state().preemptions,
+          .delay = its.state().delay};
 }
 
 trace::Choices Worker::choices() const {

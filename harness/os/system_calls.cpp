@@ -53,6 +53,8 @@ constexpr SystemCall kTable[] = {
     {SYS_pause, kSignal, kModelled},
     {SYS_rt_sigsuspend, kSignal, kModelled},
     {SYS_rt_sigtimedwait, kSignal, kModelled},
+    {SYS_rt_sigqueueinfo, kSignal, kModelled},
+    {SYS_rt_tgsigqueueinfo, kSignal, kModelled},
     {SYS_kill, kSignal, kModelled},
     {SYS_tkill, kSignal, kModelled},
     {SYS_tgkill, kSignal, kModelled},

@@ -104,6 +104,7 @@ struct Finding {
   uint64_t found_at = 1;
   uint64_t occurrences = 1;  // Schedules with this cause, under --keep-going.
   uint32_t preemptions = 0;
+  Nanos delay = 0;       // For which its schedule holds threads up, in all.
   std::string schedule;  // A path relative to the result's folder. Empty under `watch`.
   uint64_t trace_hash = 0;
   std::string replay_command;  // Quoted for a shell.

@@ -69,6 +69,8 @@ enum class ChoiceKind : uint8_t {
   kSpuriousWakeup,  // 1: this wait returns without a signal.
   kToolSpeed,       // 1: a build tool ends before any timer fires.
   kGpuRule,         // Where NVIDIA's rules allow several behaviours.
+  kHoldUp,          // Above 0: the thread stands still until a timer has fired, or longer.
+  kSlowWriter,      // 1: the thread is held up before and after it opens a file to write.
   kGpuFault,        // Above 0: an injected GPU fault happens at this operation.
   kShutdown,        // 1: a large interpreter is torn down before its process exits. The world picks it, not a strategy.
 };
@@ -108,6 +110,7 @@ struct Turn {
 };
 
 // The alternative taken at an actor's `ordinal`th choice (from 0). Choices that took alternative 0 are not kept.
+// The actor is kNone for a choice that holds for the whole schedule.
 struct Pick {
   ActorId actor = 0;
   uint32_t ordinal = 0;
@@ -119,6 +122,7 @@ struct Pick {
 constexpr uint32_t kFirstEdition = 1;
 constexpr uint32_t kCurrentEdition = 2;
 
+constexpr uint32_t kMostPassedRaces = 1024;
 constexpr size_t kMostAbsentBytes = 1 << 16;  // Of the paths that a schedule file lists as absent.
 
 // One step of a 64-bit hash. Trace hashes are made of it, so it never changes.

@@ -30,6 +30,7 @@ struct RunOptions {
   uint32_t cpus = 4;                // What the program sees.
   std::vector<std::string> faults;  // As the user wrote them; see parse_fault.
   Nanos stall_limit = kSecond;
+  Nanos max_delay = 200 * kMillisecond;  // How long a schedule may hold threads up, in all.
   uint64_t max_steps = 50'000'000;
   bool early_timeouts = false;
   bool spurious_wakeups = false;
@@ -41,12 +42,15 @@ struct RunOptions {
   // A shell script that replaces itself with the real program, such as a pyenv shim, runs without preemption.
   // The search turns this off for a script that does the work itself.
   bool skip_launcher = true;
+  // make, ninja and cmake run under control. The search turns this on when one of them runs more than a build.
+  bool control_builds = false;
   std::vector<std::string> python_packages;  // Installed packages in which threads may switch.
   std::vector<std::string> tools;            // More programs to run as opaque build tools.
   std::vector<std::string> real_paths;       // Changes to these are not private.
   std::vector<std::string> empty_folders;    // They look empty.
   std::vector<std::string> absent_paths;     // A finding's schedule made these, so its replay must not find them.
   std::vector<uint64_t> racy_sites;          // Plain accesses that are scheduling points. The search adds them.
+  std::vector<uint64_t> passed_races;        // Causes of races past which a schedule goes on. The search adds them.
 };
 
 struct Choices {

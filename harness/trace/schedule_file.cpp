@@ -24,6 +24,7 @@ void for_each_option(Options& options, Visit visit) {
   visit("cpus", options.cpus);
   visit("faults", options.faults);
   visit("stall_limit_ns", options.stall_limit);
+  visit("max_delay_ns", options.max_delay);
   visit("max_steps", options.max_steps);
   visit("early_timeouts", options.early_timeouts);
   visit("spurious_wakeups", options.spurious_wakeups);
@@ -33,12 +34,14 @@ void for_each_option(Options& options, Visit visit) {
   visit("torch_ptx", options.torch_ptx);
   visit("ignore_races", options.ignore_races);
   visit("skip_launcher", options.skip_launcher);
+  visit("control_builds", options.control_builds);
   visit("python_packages", options.python_packages);
   visit("tools", options.tools);
   visit("real_paths", options.real_paths);
   visit("empty_folders", options.empty_folders);
   visit("absent_paths", options.absent_paths);
   visit("racy_sites", options.racy_sites);
+  visit("passed_races", options.passed_races);
 }
 
 // Arguments and paths are bytes, and JSON strings are UTF-8. Text that is not valid UTF-8 is kept as a list of bytes.
@@ -86,6 +89,7 @@ Schedule from_json(const Json& json) {
   // A file without these options is from a rankle that knew no other way.
   schedule.options.torch_ptx = true;
   schedule.options.edition = kFirstEdition;
+  schedule.options.max_delay = 0;
   for_each_option(schedule.options, [&](const char* name, auto& value) { value = options.value(name, value); });
   validate(schedule.options);
 

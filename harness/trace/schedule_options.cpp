@@ -166,6 +166,8 @@ void validate(const RunOptions& options) {
   require_range("--kernel-jitter", options.kernel_jitter, 0, 1000);
   require_range("--max-steps", options.max_steps, 1, 4'000'000'000);
   require_range("--stall-limit, in nanoseconds,", options.stall_limit, 0, 1'000'000'000 * kSecond);
+  require_range("--max-delay, in nanoseconds,", options.max_delay, 0, 1'000'000 * kSecond);
+  require_range("the number of passed races", options.passed_races.size(), 0, kMostPassedRaces);
   require_range("the number of faults", options.faults.size(), 0, 16);
   require_range("the number of racy sites", options.racy_sites.size(), 0, 4096);
   require_names("--python-package", options.python_packages);

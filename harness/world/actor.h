@@ -1,9 +1,8 @@
 // Actors, processes and the objects that they share.
 #pragma once
 
-#include <csignal>
-
 #include "world/journal.h"
+#include "world/signals.h"
 
 namespace rankle::world {
 
@@ -42,12 +41,6 @@ enum class Hang : uint8_t {
   kBehindFault,  // It waits, by name, for what an injected fault holds up.
 };
 
-using SignalSet = uint64_t;  // Bit n - 1 stands for signal n.
-
-constexpr SignalSet signal_bit(int signal) { return SignalSet{1} << (signal - 1); }
-constexpr SignalSet kIgnoredByDefault =
-    signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) | signal_bit(SIGWINCH);
-
 struct Actor {
   ActorKind kind = ActorKind::kThread;
   ActorState state = ActorState::kReady;
@@ -56,16 +49,20 @@ struct Actor {
   Hang hang = Hang::kPlain;
   bool settling = false;     // Made by a quiet actor, and has not really waited yet.
   bool hides_steps = false;  // It computes for rankle, and takes a step only to wait.
+  bool fits = false;         // For World::for_some_waiters.
   bool in_cycle = false;
   uint8_t edges = 0;  // For finding cycles.
   ProcessId process = 0;
   int32_t tid = 0;  // What the program sees.
   // While above 0, the actor is not preempted, and does not end the start-up.
   uint32_t quiet = 0;
+  uint32_t steps = 0;
   uint32_t choices = 0;
   uint32_t children = 0;
   uint32_t channels = 0;
-  ObjectId life = kNone;  // Held until the actor finishes.
+  uint32_t robust_locks = 0;  // How many robust mutexes it holds.
+  uint32_t tenure = 0;        // Raised when it exits or execs with some, which are then abandoned.
+  ObjectId life = kNone;      // Held until the actor finishes.
 
   ObjectId queue = kNone;  // The object in whose queue it stands.
   ActorId next = kNone;
@@ -78,8 +75,10 @@ struct Actor {
   Nanos deadline = trace::kForever;
   Nanos since = 0;
   uint64_t interests = 0;  // Of a wait that only some wakes end; see World::wake_interested.
+  uint64_t address = 0;    // Of the word that it waits on, where one object stands for several.
 
   SignalSet signals_blocked = 0;
+  SignalSet signals_awaited = 0;  // In sigwait.
   SignalSet signals_pending = 0;
   uint64_t place = 0;  // A hash of its stack, when the schedule ends in a hang.
   TextId name = 0;
@@ -110,6 +109,7 @@ struct Process {
   ObjectId events = kNone;  // Woken when a child execs or ends.
   Nanos alarm_at = trace::kForever;
   Nanos alarm_interval = 0;
+  uint32_t alarms_set = 0;
   SignalSet signals_handled = 0;
   SignalSet signals_ignored = 0;
   SignalSet signals_pending = 0;

@@ -87,6 +87,8 @@ void World::finish_actor(ActorId id) {
   remove_runnable(id);
   scene_.actors[id].at_gate = false;
   if (actor.kind == ActorKind::kThread) --processes_[actor.process].threads;
+  if (actor.signals_pending != 0) discard_signals(actor.process, id, ~SignalSet{0});
+  abandon_robust_locks(id);
   release(actor.life);
   note_progress();
 }
@@ -105,10 +107,14 @@ void World::finish_process(ProcessId id, int status) {
     if (ends(actors_[actor])) finish_actor(actor);
   }
   set_alarm(id, kForever, 0);
+  discard_signals(id, kNone, ~SignalSet{0});
   for (Process& child : processes_) {
     if (child.parent != id) continue;
     child.parent = kNone;
-    if (child.parent_death_signal != 0) force_signal(&child - processes_.begin(), child.parent_death_signal);
+    if (child.parent_death_signal != 0) {
+      force_signal(&child - processes_.begin(), kNone,
+                   {.number = child.parent_death_signal, .sender = processes_[id].pid});
+    }
     if (child.state == ProcessState::kZombie) child.state = ProcessState::kReaped;
   }
   Process& process = processes_[id];
@@ -119,7 +125,7 @@ void World::finish_process(ProcessId id, int status) {
     Process& parent = processes_[process.parent];
     if ((parent.signals_ignored & signal_bit(SIGCHLD)) == 0) process.state = ProcessState::kZombie;
     wake_all(parent.events);
-    send_signal(process.parent, kNone, SIGCHLD);
+    send_signal(process.parent, kNone, child_signal(process.pid, status));
   }
   wake_all(process.events);  // A parent in vfork().
   wake_all(state_.io);       // Its descriptors and file locks are gone.

@@ -40,6 +40,7 @@ void World::start_timer(ActorId actor, Nanos deadline, Timer timer) {
   actors_[actor].timer = timer;
   timers_.push_back(actor);
   sift_timer(timers_.size() - 1);
+  if (timer == Timer::kSleep || timer == Timer::kTimeout) note_deadline(deadline);
 }
 
 void World::stop_timer(ActorId actor) {
@@ -75,6 +76,8 @@ void World::set_alarm(ProcessId id, Nanos at, Nanos interval) {
   state_.alarms += static_cast<int>(at != kForever) - static_cast<int>(process.alarm_at != kForever);
   process.alarm_at = at;
   process.alarm_interval = interval;
+  ++process.alarms_set;
+  note_deadline(at);
 }
 
 Nanos World::next_alarm() const {
@@ -123,7 +126,7 @@ void World::fire_timers() {
     Process& process = processes_[id];
     if (process.alarm_at > state_.now) continue;
     set_alarm(id, process.alarm_interval > 0 ? state_.now + process.alarm_interval : kForever, process.alarm_interval);
-    force_signal(id, SIGALRM);
+    force_signal(id, kNone, {.number = SIGALRM, .code = SI_KERNEL});
   }
 }
 
@@ -156,7 +159,9 @@ bool World::pass_time() {
   if (over()) return true;
   if (timers_.empty() || actors_[timers_[0]].timer != Timer::kFairness) state_.busy_steps = 0;
   state_.now = std::max(state_.now, target);
+  state_.idle = true;
   fire_timers();
+  state_.idle = false;
   return true;
 }
 

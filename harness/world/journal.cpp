@@ -58,6 +58,14 @@ void Journal::note_unsearched(std::string_view sentence, Risk risk) {
   }
 }
 
+void Journal::note_plain_module(std::string_view path) {
+  const TextId id = intern(path);
+  if (std::find(plain_modules_.begin(), plain_modules_.end(), id) != plain_modules_.end()) return;
+  if (plain_modules_.full())
+    return note_unsearched("Some libraries were not checked for atomics.", Risk::kCouldHideBug);
+  plain_modules_.push_back(id);
+}
+
 void Journal::print(std::string_view bytes) {
   while (!bytes.empty()) {
     const size_t offset = output_size_ % kKeptOutput;

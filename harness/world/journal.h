@@ -92,6 +92,9 @@ class Journal {
   // Declares something that the search leaves out, in one sentence. It is kept once, and for all schedules.
   void note_unsearched(std::string_view sentence, Risk risk);
   std::span<const Gap> unsearched() const { return unsearched_; }
+  // Code whose atomics are no scheduling points. The explorer looks whether it has any.
+  void note_plain_module(std::string_view path);
+  std::span<const TextId> plain_modules() const { return plain_modules_; }
 
   void add(const StepRecord& step) { steps_[step_count_++ % kKeptSteps] = step; }
   StepRecord& last_step() { return steps_[(step_count_ - 1) % kKeptSteps]; }
@@ -119,6 +122,7 @@ class Journal {
   FixedVector<Note, 1 << 19> notes_;
   FixedVector<TextId, 256> remarks_ever_;
   FixedVector<Gap, 256> unsearched_;
+  FixedVector<TextId, 1024> plain_modules_;
   uint32_t buckets_[1 << 16];
   FixedVector<uint64_t, 1 << 25> pool_;
   StepRecord steps_[kKeptSteps];

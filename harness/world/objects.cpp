@@ -60,6 +60,13 @@ void World::force_open(ObjectId lock) {
   if (objects_[lock].first != kNone) open_gate(lock);
 }
 
+void World::abandon_robust_locks(ActorId actor) {
+  if (actors_[actor].robust_locks == 0) return;
+  actors_[actor].robust_locks = 0;
+  ++actors_[actor].tenure;
+  wake_all(robust_queue());
+}
+
 void World::wait_at_gate(ActorId actor) {
   remove_runnable(actor);
   scene_.actors[actor].at_gate = true;
@@ -144,6 +151,14 @@ uint32_t World::wake_interested(ObjectId id, uint64_t interests, uint32_t most) 
   return woken;
 }
 
+void World::requeue(ActorId waiter, ObjectId object, uint64_t address) {
+  touch(object, Access::kWrite);
+  dequeue(waiter);
+  enqueue(object, waiter);
+  scene_.actors[waiter].op.object = object;
+  actors_[waiter].address = address;
+}
+
 void World::save(Checkpoint& checkpoint) const {
   checkpoint.state = state_;
   checkpoint.journal = journal_.mark();
@@ -152,6 +167,7 @@ void World::save(Checkpoint& checkpoint) const {
   checkpoint.processes = processes_;
   checkpoint.objects = objects_;
   checkpoint.timers = timers_;
+  checkpoint.signals = signals_;
   checkpoint.heap.copy_from(heap_);
 }
 
@@ -166,6 +182,7 @@ void World::restore(const Checkpoint& checkpoint) {
   processes_ = checkpoint.processes;
   objects_ = checkpoint.objects;
   timers_ = checkpoint.timers;
+  signals_ = checkpoint.signals;
   heap_.copy_from(checkpoint.heap);
   taken_.turns.clear();
   taken_.picks.clear();

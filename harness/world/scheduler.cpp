@@ -10,6 +10,10 @@ using trace::ChoiceKind;
 constexpr uint32_t kSettlingPolls =
     2000;  // How long start-up waits for background threads that spin before they sleep.
 
+// These cost several times as much as the rest of a schedule, so one schedule in this many has them.
+constexpr uint64_t kShutdownShare = 8;
+constexpr uint64_t kLibraryShare = 4;
+
 }  // namespace
 
 void World::make_runnable(ActorId actor) {
@@ -226,26 +230,46 @@ uint32_t World::choose(ChoiceKind kind, uint32_t alternatives) {
     if (!matters || me().quiet > 0 || me().settling) return 0;
     begin_search();
   }
-  trace::Pick pick{current(), me().choices++, 0};
+  return decide({current(), me().choices++}, alternatives, [&]() -> uint32_t {
+    if (kind != ChoiceKind::kShutdown) return searcher_.choose(scene_, kind, alternatives);
+    return is_proving() || order_.index == 1 || is_in_share(kShutdownShare, "shutdown") ? 1 : 0;
+  });
+}
+
+LibraryDepth World::library_depth() {
+  if (!state_.searching) return LibraryDepth::kCalledByUser;
+  if (state_.library_depth == kUndecided) {
+    state_.library_depth = decide({kNone, 0}, static_cast<uint32_t>(LibraryDepth::kAll) + 1, [&] {
+      const bool widens = order_.index > 1 && is_in_share(kLibraryShare, "libraries");
+      const bool all = !is_proving() && widens && is_in_share(kLibraryShare, "threading");
+      return static_cast<uint32_t>(all                      ? LibraryDepth::kAll
+                                   : is_proving() || widens ? LibraryDepth::kAllButThreading
+                                                            : LibraryDepth::kCalledByUser);
+    });
+  }
+  return static_cast<LibraryDepth>(state_.library_depth);
+}
+
+// Every nth schedule would always meet the same strategy of the portfolio.
+bool World::is_in_share(uint64_t one_in, std::string_view purpose) const {
+  return trace::mix(trace::mix(trace::hash_text(purpose), settings_.seed), order_.index) % one_in == 0;
+}
+
+const trace::Pick* World::find_scripted(const trace::Pick& pick) const {
   const auto& picks = order_.script.picks;
-  const auto* scripted = std::lower_bound(picks.begin(), picks.end(), pick, [](const auto& a, const auto& b) {
+  const auto* found = std::lower_bound(picks.begin(), picks.end(), pick, [](const auto& a, const auto& b) {
     return a.actor != b.actor ? a.actor < b.actor : a.ordinal < b.ordinal;
   });
-  if (scripted != picks.end() && scripted->actor == pick.actor && scripted->ordinal == pick.ordinal) {
-    pick.value = std::min(scripted->value, alternatives - 1);
-  } else if (state_.searcher_on && (state_.script_done || order_.script.turns.empty())) {
-    constexpr uint64_t kShutdownPeriod = 32;  // It takes far longer than the rest of a schedule.
-    pick.value = kind == ChoiceKind::kShutdown ? order_.index % kShutdownPeriod == 1
-                                               : searcher_.choose(scene_, kind, alternatives);
-  }
-  if (pick.value == 0) return 0;
+  return found != picks.end() && found->actor == pick.actor && found->ordinal == pick.ordinal ? found : nullptr;
+}
+
+void World::record(const trace::Pick& pick) {
   if (taken_.picks.full()) {
     end(Ending::kLostControl, Text("a schedule made more than ", kMaxPicks, " choices"));
   } else {
     taken_.picks.push_back(pick);
   }
   observe(pick.value);
-  return pick.value;
 }
 
 }  // namespace rankle::world

@@ -22,6 +22,7 @@ struct Settings {
   uint32_t cpus;
   uint32_t kernel_jitter;
   trace::Nanos stall_limit;
+  trace::Nanos max_delay;
   uint64_t max_steps;
   bool early_timeouts;
   bool spurious_wakeups;
@@ -30,6 +31,7 @@ struct Settings {
   bool torch_ptx;
   bool ignore_races;
   bool skip_launcher;
+  bool control_builds;
   bool detailed;         // Keep every step with its stack, and label objects.
   bool kernel_threads;   // One kernel thread per actor, for debuggers.
   bool trap_by_seccomp;  // For rr, and for kernels without Syscall User Dispatch.
@@ -37,6 +39,7 @@ struct Settings {
   uint64_t stop_at;      // The step before which the running thread stops for a debugger, or UINT64_MAX.
   FixedVector<trace::Fault, 16> faults;
   FixedVector<uint64_t, 4096> racy_sites;
+  FixedVector<uint64_t, trace::kMostPassedRaces> passed_races;
   char python_packages[2048];  // Separated by commas.
   char tools[2048];            // The same.
   char scratch[1024];          // TMPDIR.

@@ -6,6 +6,8 @@ namespace {
 
 using trace::FindingKind;
 
+uint64_t cause_of(FindingKind kind, uint64_t places) { return trace::mix(places, static_cast<uint64_t>(kind)); }
+
 template <class Visit>
 void for_each_edge(std::span<const Note> notes, Visit visit) {
   ActorId waiter = kNone;
@@ -25,7 +27,12 @@ void World::end_with_finding(FindingKind kind, std::string_view summary, uint64_
   if (over()) return;
   end(Ending::kFinding, summary);
   state_.outcome.kind = kind;
-  state_.outcome.cause = trace::mix(cause, static_cast<uint64_t>(kind));
+  state_.outcome.cause = cause_of(kind, cause);
+}
+
+bool World::goes_past(FindingKind kind, uint64_t cause) const {
+  return std::find(settings_.passed_races.begin(), settings_.passed_races.end(), cause_of(kind, cause)) !=
+         settings_.passed_races.end();
 }
 
 // Takes away actors that wait for nobody in the graph, or for whom nobody in it waits, until only cycles are left.
@@ -80,7 +87,7 @@ void World::judge_hang() {
       places |= uint64_t{1} << (actor.place & 63) | uint64_t{1} << (actor.place >> 6 & 63);
     }
   }
-  outcome.cause = trace::mix(places, static_cast<uint64_t>(outcome.kind));
+  outcome.cause = cause_of(outcome.kind, places);
 }
 
 void World::conclude() {

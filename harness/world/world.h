@@ -9,7 +9,7 @@
 // share it, and it is run once.
 //
 // Timers fire when nothing else can run. A busy program also ages, by a microsecond for each step, so that a thread
-// that works until another one wakes up does end.
+// that works until another one wakes up does end. And the search may hold a thread up until a timer has fired.
 #pragma once
 
 #include "search/searcher.h"
@@ -25,6 +25,15 @@ using trace::Op;
 using trace::OpKind;
 
 constexpr int32_t kFirstPid = 5'000'000;  // Above the largest real one, 2^22.
+
+constexpr uint8_t kUndecided = UINT8_MAX;
+
+// How far into Python's libraries a schedule switches threads. Schedule files store these numbers.
+enum class LibraryDepth : uint8_t {
+  kCalledByUser,
+  kAllButThreading,  // All but the standard library's own means of synchronisation.
+  kAll,
+};
 
 enum class Ending : uint8_t {
   kRunning,
@@ -58,6 +67,9 @@ struct Progress {
   bool last_step_preempted = false;
   bool kill_pending = false;  // There is a kill fault.
   bool killed_any = false;
+  bool idle = false;               // Time is passing between two steps.
+  bool build_ran_program = false;  // See RunOptions::control_builds.
+  uint8_t library_depth = kUndecided;
   ProcessId failed_process = kNone;
   uint32_t held = 0;
   uint32_t live_ranks = 0;
@@ -77,6 +89,10 @@ struct Progress {
   uint32_t turn = 0;  // Position in the script.
   uint32_t turn_steps = 0;
   uint32_t alarms = 0;
+  uint32_t hold_ups = 0;
+  ActorId slow_writer = kNone;  // See World::hold_up_writer.
+  uint32_t slow_writes = 0;
+  Nanos delay = 0;           // Of all hold-ups.
   ObjectId io = kNone;       // Waits for descriptors and file locks queue here.
   ObjectId last_object = 0;  // A lock is looked up several times in a row.
   Outcome outcome;
@@ -85,6 +101,8 @@ struct Progress {
 using Actors = FixedVector<Actor, trace::kMaxActors>;
 using Processes = FixedVector<Process, trace::kMaxProcesses>;
 using Objects = FixedVector<Object, search::kMaxObjects>;
+
+using PendingSignals = FixedVector<PendingSignal, 1 << 16>;  // Oldest first.
 
 struct Checkpoint;
 
@@ -122,6 +140,7 @@ class World {
     me().quiet = 0;
     --state_.launchers;
   }
+  void note_build_ran_program() { state_.build_ran_program = true; }
   void name_actor(ActorId actor, TextId name) { actors_[actor].name = name; }
   void set_hang(ActorId actor, Hang hang) { actors_[actor].hang = hang; }
   // Makes another actor the current one without a step.
@@ -156,6 +175,9 @@ class World {
   void acquire(ObjectId lock, uint8_t mode, ActorId owner);
   void release(ObjectId lock);
   void force_open(ObjectId lock);
+  // All who wait for a robust mutex queue here, since the end of any holder must wake them.
+  ObjectId robust_queue() { return object(ObjectKind::kOther, kNone, trace::hash_text("robust mutexes")); }
+  void abandon_robust_locks(ActorId actor);
 
   // The current actor does one of these three and then calls `next`.
   void announce(const Op& op);
@@ -191,15 +213,34 @@ class World {
   bool wake_one(ObjectId object);  // Which waiter is a choice.
   uint32_t wake_all(ObjectId object);
   uint32_t wake_interested(ObjectId object, uint64_t interests, uint32_t most = UINT32_MAX);
+  // Calls `act` with up to `most` of the waiters that `fit`. Which of them is a choice. Returns how many.
+  template <class Fits, class Act>
+  uint32_t for_some_waiters(ObjectId object, uint32_t most, const Fits& fits, const Act& act);
+  // The waiter goes on waiting, but for another word.
+  void requeue(ActorId waiter, ObjectId object, uint64_t address);
 
   // Adds an object to what the step in progress touches. Exhaustive search relies on all of them being told.
   void touch(ObjectId object, Access access) {
     if (state_.searcher_on) searcher_.on_touch(scene_, object, access);
   }
+  // The step in progress commutes with no step of this process, as a fork does, which copies all that they change.
+  void touch_whole_process(ProcessId process) {
+    if (state_.searcher_on) searcher_.on_process_end(scene_, process, false);
+  }
   // Adds a result to the trace hash, so that a run that differs is noticed.
   void observe(uint64_t value) { state_.trace_hash = trace::mix(state_.trace_hash, value); }
   // A number below `alternatives`; 0 during start-up.
   uint32_t choose(trace::ChoiceKind kind, uint32_t alternatives);
+  // For how long the current actor, which has just been picked, must first stand still. Mostly 0.
+  Nanos hold_up() { return timers_.empty() && state_.alarms == 0 ? 0 : choose_hold_up(); }
+  // The same before a change to a file. The search may pick one writer that is late to open a file, and then leaves it
+  // empty for a moment. Builds are quick meanwhile, so that one of them can read it.
+  Nanos hold_up_writer(bool opens);
+  bool has_slow_writer() const { return state_.slow_writer != kNone; }
+  // It holds for all of a schedule, from the beginning of the search.
+  LibraryDepth library_depth();
+  // Whether all schedules are being run, so that nothing may be left to a share of them.
+  bool is_proving() const { return order_.strategy == search::Strategy::kExhaustive && state_.searcher_on; }
   // Something changed that a polling loop could be waiting for.
   void note_progress() {
     ++state_.epoch;
@@ -208,17 +249,25 @@ class World {
   }
 
   // Signals. Returns whether the signal ends the process, which the caller must then do. `thread` may be kNone.
-  bool send_signal(ProcessId process, ActorId thread, int signal);
-  int take_signal();  // One that the current actor can handle now, or 0.
+  bool send_signal(ProcessId process, ActorId thread, const Signal& signal);
+  // The same for a sender that cannot end a process, such as a timer. The process then ends itself.
+  void force_signal(ProcessId process, ActorId thread, const Signal& signal);
+  // One of these that is pending for the current actor or its process. Its number is 0 if there is none.
+  Signal take_signal(SignalSet among);
+  // For one thread, or with kNone for the process and all of its threads.
+  void discard_signals(ProcessId process, ActorId thread, SignalSet which);
   bool has_signal() const {
     const Actor& actor = actors_[scene_.current];
     return ((actor.signals_pending | processes_[actor.process].signals_pending) & ~actor.signals_blocked) != 0;
   }
   void set_alarm(ProcessId process, Nanos at, Nanos interval);
+  Nanos next_alarm() const;  // Of any process.
 
   // The first ending stands.
   void end(Ending ending, std::string_view summary = {});
   void end_with_finding(trace::FindingKind kind, std::string_view summary, uint64_t cause);
+  // Whether the schedule goes on past this race, which is suppressed or has been reported.
+  bool goes_past(trace::FindingKind kind, uint64_t cause) const;
   bool over() const { return state_.outcome.ending != Ending::kRunning; }
   // Turns kNothingRuns or kOnlyPolling into a verdict, from the kWait and kBlocker notes and each Actor::hang.
   void judge_hang();
@@ -246,6 +295,8 @@ class World {
   const search::Searcher& searcher() const { return searcher_; }
   Journal& journal() { return journal_; }
   const Journal& journal() const { return journal_; }
+  // Alarms that a computation has outlasted in some schedule, by names that the runtime gives them.
+  FixedVector<uint64_t, 256>& outlasted_alarms() { return outlasted_alarms_; }
   Heap& heap() { return heap_; }
   const Heap& heap() const { return heap_; }
 
@@ -271,6 +322,7 @@ class World {
   void count_step(ActorId actor, OpKind kind) {
     observe(uint64_t{actor} << 8 | static_cast<uint8_t>(kind));
     ++actors_[actor].streak;
+    ++actors_[actor].steps;
     ++scene_.step;
   }
 
@@ -280,14 +332,34 @@ class World {
   bool pass_time();
   void age();
   void fire_timers();
-  Nanos next_alarm() const;
   void count_poll(Actor& actor);
   Nanos stretched(Nanos deadline);
   Nanos earliest_deadline(bool (*counts)(const Actor&, uint64_t epoch)) const;
   bool can_fork() const;
   void hold(ActorId actor);
   void mark_cycles();
-  void force_signal(ProcessId process, int signal);
+
+  // The script's alternative for this choice, or else the one that `search` gives.
+  template <class Search>
+  uint32_t decide(trace::Pick pick, uint32_t alternatives, const Search& search) {
+    const trace::Pick* scripted = find_scripted(pick);
+    const bool is_free = state_.searcher_on && (state_.script_done || order_.script.turns.empty());
+    pick.value = scripted != nullptr ? std::min(scripted->value, alternatives - 1) : is_free ? search() : 0;
+    if (pick.value != 0) record(pick);
+    return pick.value;
+  }
+  const trace::Pick* find_scripted(const trace::Pick& pick) const;
+  void record(const trace::Pick& pick);
+  bool is_in_share(uint64_t one_in, std::string_view purpose) const;
+
+  Nanos choose_hold_up();
+  uint32_t hold_up_in_proof(bool for_poll);
+  void note_deadline(Nanos deadline);
+
+  bool accepts(ActorId actor, int signal) const;
+  ActorId choose_taker(ProcessId process, int signal);
+  SignalSet& pending_of(ProcessId process, ActorId thread);
+  void make_pending(const PendingSignal& signal);
 
   Progress state_;
   Settings settings_;
@@ -295,6 +367,8 @@ class World {
   Actors actors_;
   Processes processes_;
   Objects objects_;
+  PendingSignals signals_;
+  FixedVector<uint64_t, 256> outlasted_alarms_;
   Order order_;
   Script taken_;  // The choices of this schedule.
   search::Searcher searcher_;
@@ -305,6 +379,24 @@ class World {
   ObjectId buckets_[kBuckets];  // An object's id plus 1.
 };
 
+template <class Fits, class Act>
+uint32_t World::for_some_waiters(ObjectId object, uint32_t most, const Fits& fits, const Act& act) {
+  touch(object, Access::kWrite);
+  uint32_t fitting = 0;
+  for (ActorId id = objects_[object].first; id != kNone; id = actors_[id].next) {
+    fitting += (actors_[id].fits = fits(actors_[id])) ? 1 : 0;
+  }
+  const uint32_t count = std::min(most, fitting);
+  for (uint32_t done = 0; done < count; ++done) {
+    uint32_t skips = count < fitting ? choose(trace::ChoiceKind::kWaiter, fitting - done) : 0;
+    ActorId id = objects_[object].first;
+    while (!actors_[id].fits || skips-- > 0) id = actors_[id].next;
+    actors_[id].fits = false;
+    act(id);
+  }
+  return count;
+}
+
 // The world at the moment from which schedules are forked.
 struct Checkpoint {
   Progress state;
@@ -314,6 +406,7 @@ struct Checkpoint {
   Processes processes;
   Objects objects;
   World::Timers timers;
+  PendingSignals signals;
   Heap heap;
 };
 

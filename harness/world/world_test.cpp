@@ -155,13 +155,13 @@ TEST_F(WorldTest, AnImplicitWaitIsAStallEvenBesideTheFault) {
 
 TEST_F(WorldTest, ASignalGoesToAThreadThatDoesNotBlockIt) {
   start(1);
-  EXPECT_TRUE(world.send_signal(0, kNone, SIGTERM));
-  EXPECT_FALSE(world.send_signal(0, kNone, SIGCHLD));
+  EXPECT_TRUE(world.send_signal(0, kNone, {SIGTERM}));
+  EXPECT_FALSE(world.send_signal(0, kNone, {SIGCHLD}));
   world.my_process().signals_handled = world.me().signals_blocked = signal_bit(SIGTERM);
-  EXPECT_FALSE(world.send_signal(0, kNone, SIGTERM));
+  EXPECT_FALSE(world.send_signal(0, kNone, {SIGTERM}));
   EXPECT_FALSE(world.has_signal());
   block(kNone);
-  EXPECT_EQ(world.take_signal(), SIGTERM);
+  EXPECT_EQ(world.take_signal(~SignalSet{0}).number, SIGTERM);
 }
 
 TEST_F(WorldTest, RestoreUndoesObjectsActorsAndTheHeap) {

@@ -1,5 +1,6 @@
 """Programs that run build tools: `builds.py NAME` runs one."""
 
+import fcntl
 import os
 import subprocess
 import sys
@@ -73,6 +74,14 @@ def output_is_read_too_early():
     build = subprocess.Popen(["cc", "-c", "main.c"])
     assert Path("main.o").exists()
     build.wait()
+
+
+def source_is_written_outside_the_lock():
+    if not Path("main.c").exists():
+        Path("main.c").write_text("int main() {}\n")
+    with open("lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        output_of("cc", "main.c")
 
 
 os.chdir(tempfile.gettempdir())

@@ -31,3 +31,8 @@ def test_a_build_runs_once(rankle, tmp_path):
 
 def test_others_run_during_a_build(rankle):
     rankle.finds("failure", sys.executable, BUILDS, "output_is_read_too_early", names=["main.o"])
+
+
+def test_a_compiler_reads_a_source_that_another_rank_has_just_emptied(rankle):
+    program = (sys.executable, BUILDS, "source_is_written_outside_the_lock")
+    rankle.finds("failure", *program, options="--ranks 2 --schedules 300", names=["main.c"])

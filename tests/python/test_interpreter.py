@@ -49,7 +49,7 @@ def test_filelock(rankle):
     rankle.passes(sys.executable, BEHAVIOURS, "file_lock", options="--schedules 30")
 
 
-def test_switches_deep_in_a_package_only_if_it_is_named(rankle, python, tmp_path):
+def test_switches_deep_in_a_package(rankle, python, tmp_path):
     packages = tmp_path / "site-packages"
     packages.mkdir()
     (packages / "installed.py").write_text(
@@ -57,8 +57,8 @@ def test_switches_deep_in_a_package_only_if_it_is_named(rankle, python, tmp_path
     )
     program = (python, BEHAVIOURS, "race_in_a_package")
     env = os.environ | {"PYTHONPATH": str(packages)}
-    rankle.passes(*program, options="--schedules 60", env=env)
-    rankle.finds("failure", *program, options="--python-package installed", names=["installed.py"], env=env)
+    for options in ("", "--python-package installed"):
+        rankle.finds("failure", *program, options=options, names=["installed.py"], env=env)
 
 
 def test_python_and_native_frames_are_in_call_order(rankle, python):
@@ -108,3 +108,15 @@ def test_a_large_interpreter_keeps_its_exit_status(rankle, python, tmp_path, end
         rankle.passes(python, program, options="--schedules 40")
     else:
         assert found_at in ("any", rankle.finds("failure", python, program).finding["found_at"])
+
+
+def test_a_proof_tears_a_large_interpreter_down(rankle, tmp_path):
+    program = tmp_path / "large.py"
+    program.write_text(
+        "import os, sys, threading\n"
+        "sys.modules.update({f'module{n}': sys for n in range(700)})\n"
+        "class Crash:\n def __del__(self, leave=os._exit): leave(3)\n"
+        "keep = Crash()\n"
+        "threading.Thread(target=int).start()\n"
+    )
+    rankle.finds("failure", sys.executable, program, options="--strategy exhaustive")

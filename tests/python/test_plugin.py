@@ -76,3 +76,16 @@ def test_the_flag_explores_unmarked_tests(run_pytest):
 
 def test_a_missing_command_fails_the_test(run_pytest):
     assert "The rankle command was not found" in run_pytest("-k", "sound", RANKLE="/no/such/rankle")
+
+
+def test_ranks_share_tmp_path(run_pytest, tmp_path):
+    (tmp_path / "test_ranks.py").write_text(
+        "import os, time, pytest\n"
+        "@pytest.mark.rankle(ranks=2, schedules=3)\n"
+        "def test_meet(tmp_path):\n"
+        "    (tmp_path / os.environ['RANK']).touch()\n"
+        "    time.sleep(1)\n"
+        "    assert sorted(os.listdir(tmp_path)) == ['0', '1']\n"
+    )
+    output = run_pytest("test_ranks.py")
+    assert "1 passed" in output, output

@@ -132,7 +132,7 @@ BEHAVIOUR(wait_without_loop) {
 
 BEHAVIOUR(short_timeout) {
   auto answer = std::async(std::launch::async, [] { return 2; });
-  CHECK(answer.wait_for(1ms) == std::future_status::ready);
+  CHECK(answer.wait_for(1s) == std::future_status::ready);
 }
 
 BEHAVIOUR(semaphore) {
@@ -308,7 +308,7 @@ BEHAVIOUR(sleep_as_synchronisation) {
     ready = true;
   };
   const auto use = [&] {
-    usleep(1000);
+    sleep(1);
     const std::lock_guard lock(first_mutex);
     CHECK(ready);
   };

@@ -21,6 +21,7 @@ void add_probe(CLI::App& app, int& status);
 void add_program(CLI::App& command, std::vector<std::string>& argv);
 
 // Reads options as `rankle run` takes them, such as {"--gpus", "2"}. Throws trace::UsageError.
-void parse_run_options(const std::vector<std::string>& words, trace::RunOptions& run, explorer::SearchOptions& search);
+void parse_run_options(const std::vector<std::string>& words, const std::string& folder, trace::RunOptions& run,
+                       explorer::SearchOptions& search);
 
 }  // namespace rankle::tools

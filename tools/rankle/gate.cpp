@@ -76,6 +76,7 @@ void keep_shard(std::vector<Check>& checks, std::string_view shard) {
 
 int run_checks(const std::vector<Check>& checks, const std::string& out) {
   // Written first, so that a gate that is killed leaves no earlier run's pass behind.
+  reports::require_own_files(out);
   std::vector<trace::Result> results;
   for (const Check& check : checks) {
     results.push_back(unfinished_check(check, "the gate stopped before this check ended"));

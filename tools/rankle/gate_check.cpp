@@ -4,6 +4,7 @@
 
 #include <cstdio>
 
+#include "explorer/explain.h"
 #include "reports/progress.h"
 #include "reports/reports.h"
 
@@ -31,6 +32,7 @@ std::string shortfall(const Check& check, const Result& result) {
     return fmt::format("the known {} was not found in {} schedules", trace::name_of(*check.expected_finding),
                        result.schedules);
   }
+  if (explorer::says_no_test_ran(result.findings.front().output)) return "the program ran no test; check its filter";
   // The command's own words must not satisfy `names`.
   Result findings_only{.verdict = result.verdict, .findings = result.findings};
   for (trace::Finding& finding : findings_only.findings) finding.replay_command.clear();
@@ -44,7 +46,12 @@ std::string shortfall(const Check& check, const Result& result) {
 Result judge(const Check& check, Result result) {
   if (result.verdict == Verdict::kPass && (result.interrupted || (check.needs_proof && !result.exhaustive))) {
     result.verdict = Verdict::kInconclusive;
-    result.reason = result.interrupted ? "interrupted" : "the budget ran out before the proof was complete";
+    const auto gap =
+        std::find_if(result.unsearched.begin(), result.unsearched.end(), [](auto& one) { return one.could_hide_bug; });
+    result.reason = result.interrupted ? "interrupted"
+                    : gap != result.unsearched.end() && !result.still_growing
+                        ? "this is no proof: " + gap->what
+                        : "the budget ran out before the proof was complete";
   }
   const std::string_view expected = check.expected_finding ? trace::name_of(*check.expected_finding) : "pass";
   std::string explanation = shortfall(check, result);

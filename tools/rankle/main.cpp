@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <iostream>
 
+#include "reports/reports.h"
 #include "tools/rankle/commands.h"
 
 namespace {
@@ -13,6 +14,23 @@ int complain(std::string message) {
       message.begin(), message.end(), [](unsigned char c) { return c < ' '; }, ' ');
   std::cerr << "rankle: " << message << '\n';
   return kWrongUsage;
+}
+
+// Whoever reads the results after a refusal must not find an earlier run's pass.
+int refuse(const CLI::App& app, const std::string& message) {
+  for (const CLI::App* command : app.get_subcommands()) {
+    const std::string& name = command->get_name();
+    if ((name != "run" && name != "replay" && name != "gate") || (name == "gate" && command->count("--list") > 0))
+      continue;
+    const std::vector<std::string>& given = command->get_option("--out")->results();
+    try {
+      rankle::reports::withdraw_pass(given.empty() ? "rankle-out" : given.back(),
+                                     "the latest run was refused: " + message);
+    } catch (const rankle::trace::UsageError& error) {
+      complain(error.what());
+    }
+  }
+  return complain(message);
 }
 
 // CLI11 never sees these words, since it would split one like "[a,b]".
@@ -52,9 +70,9 @@ int main(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    return complain(std::string(error.what()) + " (see `rankle --help`)");
+    return refuse(app, std::string(error.what()) + " (see `rankle --help`)");
   } catch (const std::exception& error) {
-    return complain(error.what());
+    return refuse(app, error.what());
   }
   return app.get_subcommands().empty()
              ? complain("name a command, such as `rankle run -- PROGRAM` (see `rankle --help`)")

@@ -52,9 +52,14 @@ void add_time(CLI::App& app, const std::string& name, trace::Nanos& target, cons
   });
 }
 
+void add_each(CLI::App& app, const std::string& name, const char* type, const std::string& help,
+              const std::function<void(const std::string&)>& add) {
+  const auto add_all = [add](const Words& words) { std::for_each(words.begin(), words.end(), add); };
+  app.add_option_function<Words>(name, add_all, help)->type_name(type)->allow_extra_args(false);
+}
+
 void add_list(CLI::App& app, const std::string& name, const char* type, Words& target, const std::string& help) {
-  const auto append = [&target](const Words& words) { target.insert(target.end(), words.begin(), words.end()); };
-  app.add_option_function<Words>(name, append, help)->type_name(type)->allow_extra_args(false);
+  add_each(app, name, type, help, [&target](const std::string& word) { target.push_back(word); });
 }
 
 search::Strategy parse_strategy(const std::string& name) {
@@ -66,7 +71,9 @@ search::Strategy parse_strategy(const std::string& name) {
   throw trace::UsageError("--strategy must be one of " + names + ", not '" + name + "'");
 }
 
-void add_run_options(CLI::App& app, trace::RunOptions& run, explorer::SearchOptions& search) {
+// Files are looked for in `folder`.
+void add_run_options(CLI::App& app, const std::filesystem::path& folder, trace::RunOptions& run,
+                     explorer::SearchOptions& search) {
   constexpr uint64_t kHuge = uint64_t{1} << 48;
   add_number<uint64_t>(app, "--schedules", search.schedules, 1, kHuge, "Most schedules to try (1000)");
   add_time(app, "--time-limit", search.time_limit, "Wall-clock budget, such as 90s, 5m or 1h");
@@ -82,8 +89,16 @@ void add_run_options(CLI::App& app, trace::RunOptions& run, explorer::SearchOpti
   add_list(app, "--fault", "SPEC", run.faults,
            "Repeatable: kill:rank=R, stuck-collective:nth=N, slow-rank:rank=R, nccl-error, failed-allocation");
   add_time(app, "--stall-limit", run.stall_limit, "Virtual time beyond which a needless wait is a finding (1s)");
+  add_time(app, "--max-delay", run.max_delay, "Virtual time for which one schedule may hold threads up (200ms)");
   add_number<uint64_t>(app, "--max-steps", run.max_steps, 1, 4'000'000'000, "Most steps in one schedule (50000000)");
   app.add_flag("--keep-going", search.keep_going, "Go on after a finding, and keep each distinct one");
+  add_each(app, "--suppress", "KIND:PATTERN", "Repeatable: do not report such a finding, as in data-race:libfoo.so",
+           [&](const std::string& text) { search.suppressions.emplace_back(text); });
+  add_each(app, "--suppressions", "FILE", "Repeatable: a file with one of those on each line",
+           [&, folder](const std::string& path) {
+             for (explorer::Suppression& one : explorer::load_suppressions(folder / path))
+               search.suppressions.push_back(std::move(one));
+           });
   app.add_flag("--early-timeouts", run.early_timeouts, "Let a timeout or a sleep end while other actors can still run");
   app.add_flag("--spurious-wakeups", run.spurious_wakeups, "Let condition variables wake without a signal");
   app.add_flag("--strict", run.strict_gpu, "Add the waits that NVIDIA allows but that drivers seldom make");
@@ -110,20 +125,29 @@ void prepare_folder(const std::string& out) {
   std::filesystem::create_directories(out, error);
   if (error) throw trace::UsageError("cannot create " + out + ": " + error.message());
   if (access(out.c_str(), W_OK | X_OK) != 0) explorer::fail_to("write in " + out);
+  reports::require_own_files(out);
+  reports::withdraw_pass(out, "the latest run did not end");
 }
 
 int deliver(const trace::Result& result, const std::string& out) {
-  reports::write_results(result, out);
-  std::cout << reports::render_text(result, reports::wants_color(STDOUT_FILENO)) << std::flush;
+  const std::string text = reports::render_text(result, reports::wants_color(STDOUT_FILENO));
+  try {
+    reports::write_results(result, out);
+  } catch (const trace::UsageError&) {
+    std::cout << text << std::flush;  // The search is not lost.
+    throw;
+  }
+  std::cout << text << std::flush;
   return trace::exit_status(result.verdict);
 }
 
 }  // namespace
 
-void parse_run_options(const Words& words, trace::RunOptions& run, explorer::SearchOptions& search) {
+void parse_run_options(const Words& words, const std::string& folder, trace::RunOptions& run,
+                       explorer::SearchOptions& search) {
   CLI::App app;
   app.set_help_flag();
-  add_run_options(app, run, search);
+  add_run_options(app, folder, run, search);
   try {
     app.parse(Words(words.rbegin(), words.rend()));
   } catch (const CLI::ParseError& error) {
@@ -141,7 +165,7 @@ void add_run(CLI::App& app, int& status) {
   };
   const auto arguments = std::make_shared<Arguments>();
   CLI::App& run = *app.add_subcommand("run", "Search a program's schedules for failures, hangs, races and stalls");
-  add_run_options(run, arguments->run, arguments->search);
+  add_run_options(run, "", arguments->run, arguments->search);
   add_text(run, "--out", "DIR", "Where the results go (rankle-out)",
            [=](const std::string& out) { arguments->out = out; });
   add_program(run, arguments->command.argv);

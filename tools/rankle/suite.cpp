@@ -186,7 +186,7 @@ class SuiteReader {
     if (const toml::node* node = from.get("options")) {
       const Words options = words(node);
       at(*node, [&] {
-        parse_run_options(options, check.run, check.search);
+        parse_run_options(options, check.command.directory, check.run, check.search);
         trace::validate(check.run);
       });
     }

@@ -2,7 +2,10 @@
 
 import os
 import sys
-from typing import NoReturn
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any, NoReturn
 
 import pytest
 
@@ -22,6 +25,24 @@ def leave(status: int, message: str = "") -> NoReturn:
     os._exit(status)
 
 
+def share_folders(factory: Any) -> None:
+    """pytest would number each rank's folders apart. Here the nth folder of a name is the same one in all ranks."""
+    base = Path(tempfile.gettempdir(), "pytest").resolve()
+    made: Counter[str] = Counter()
+
+    def make(path: Path) -> Path:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return path
+
+    def mktemp(basename: str, numbered: bool = True) -> Path:
+        made[basename] += 1
+        return make(base / (f"{basename}{made[basename] - 1}" if numbered else basename))
+
+    factory.getbasetemp = lambda: make(base)
+    factory.mktemp = mktemp
+    factory._retention_policy = "all"  # The first rank to pass must not remove it.
+
+
 class OneTest:
     def __init__(self, config: pytest.Config, test: str) -> None:
         self.test = test
@@ -29,6 +50,10 @@ class OneTest:
         # The outer pytest has chosen the test, and owns the files that these options name.
         for option in ("lf", "stepwise", "usepdb", "xmlpath", "basetemp", "cacheclear", "log_file"):
             setattr(config.option, option, None)
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        if factory := getattr(session.config, "_tmp_path_factory", None):
+            share_folders(factory)
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:

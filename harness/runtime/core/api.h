@@ -78,6 +78,7 @@ struct Waiting {
   uint64_t interests = ~uint64_t{0};
   uint64_t site = 0;
   Describe describe;
+  const void* address = nullptr;  // See Actor::address.
 };
 
 // Blocks the calling actor. It may return early, so check the condition in a loop.

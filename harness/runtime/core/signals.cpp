@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "runtime/core/alarms.h"
 #include "runtime/core/call.h"
 #include "runtime/core/hooks.h"
 #include "runtime/core/page_guard.h"
@@ -39,6 +40,7 @@ void on_real_signal(int signal, siginfo_t* info, void* raw_context) {
   auto* context = static_cast<ucontext_t*>(raw_context);
   if (signal == SIGSEGV && emulate_timestamp(*info, *context)) return;
   if (on_guard_signal(signal, *info, *context)) return;
+  if (signal == protocol::kNudgeSignal && interrupt_for_alarm(*context)) return;
   if ((signal == protocol::kNudgeSignal || signal == SIGTRAP) && spin::on_signal(signal, info, context)) return;
   if (signal == SIGILL && make_loader_call(*context)) return;
   if (signal == SIGPIPE || signal == SIGXFSZ) return;  // The call fails too, and the descriptor's family raises it.
@@ -69,13 +71,22 @@ void set_action(int signal, const Action& action) {
   const SignalSet bit = signal_bit(signal);
   process.signals_ignored = handler == 1 ? process.signals_ignored | bit : process.signals_ignored & ~bit;
   process.signals_handled = handler > 1 ? process.signals_handled | bit : process.signals_handled & ~bit;
+  if (handler == 1 && !the_world().settings().first_edition()) the_world().discard_signals(local.process, kNone, bit);
 }
 
-siginfo_t info_for(int signal) {
+siginfo_t info_for(const world::Signal& signal) {
   siginfo_t info{};
-  info.si_signo = signal;
-  info.si_code = signal >= 32 && signal < 34 ? SI_TKILL : SI_USER;  // glibc checks this for its own two signals.
-  info.si_pid = the_world().my_process().pid;
+  info.si_signo = signal.number;
+  info.si_code = signal.code;
+  if (signal.code == SI_KERNEL) return info;
+  if (signal.code == SI_TIMER) {
+    info.si_timerid = signal.sender;
+    info.si_overrun = signal.overrun;
+  } else {
+    info.si_pid = signal.sender;
+    info.si_uid = traceless_sys(SYS_getuid);
+  }
+  info.si_ptr = reinterpret_cast<void*>(signal.value);  // si_status lies in the same place.
   return info;
 }
 
@@ -112,14 +123,16 @@ uint64_t handlers_run() { return handler_calls; }
 bool handle_signals(ucontext_t* context) {
   auto& world = the_world();
   bool restart = true;
-  while (const int signal = world.take_signal()) {
+  while (world.has_signal()) {
+    const world::Signal taken = world.take_signal(~world.me().signals_blocked);
+    const int signal = taken.number;
     const world::Process& process = world.my_process();
     if ((process.signals_handled & signal_bit(signal)) == 0) {
       if (((process.signals_ignored | world::kIgnoredByDefault) & signal_bit(signal)) == 0) exit_process(signal);
       continue;
     }
     restart &= (actions[signal].flags & SA_RESTART) != 0;
-    siginfo_t info = info_for(signal);
+    siginfo_t info = info_for(taken);
     ucontext_t blank{};
     call_handler(signal, &info, context != nullptr ? context : &blank);
   }
@@ -127,9 +140,14 @@ bool handle_signals(ucontext_t* context) {
 }
 
 void raise_signal(ProcessId process, ActorId thread, int signal) {
+  raise_signal(process, thread, world::Signal{.number = signal, .sender = the_world().my_process().pid});
+}
+
+void raise_signal(ProcessId process, ActorId thread, const world::Signal& signal) {
   if (!the_world().send_signal(process, thread, signal)) return;
-  if ((signal_bit(signal) & kStopping) != 0) lose_control("the program stopped a process, which is not modelled");
-  kill_process(process, signal);
+  if ((signal_bit(signal.number) & kStopping) != 0)
+    lose_control("the program stopped a process, which is not modelled");
+  kill_process(process, signal.number);
 }
 
 void reset_signal_handlers() { the_world().my_process().signals_handled = 0; }

@@ -20,7 +20,7 @@ struct Action {
 };
 const Action& action_of(int signal);
 void set_action(int signal, const Action& action);
-siginfo_t info_for(int signal);
+siginfo_t info_for(const world::Signal& signal);
 
 void catch_real_signals();
 // For each kernel thread. They can share one stack for faults, since one runs at a time.
@@ -37,6 +37,8 @@ uint64_t handlers_run();
 bool handle_signals(ucontext_t* context = nullptr);
 
 // Sends a signal to a process, or to one of its threads. It may end the process, even the caller's.
+void raise_signal(ProcessId process, ActorId thread, const world::Signal& signal);
+// The same, as kill() sends it from the caller's process.
 void raise_signal(ProcessId process, ActorId thread, int signal);
 
 // Handlers do not survive an exec.

@@ -79,6 +79,42 @@ void note_long_wait() {
   }
 }
 
+[[gnu::noinline]] void stand_still(Nanos delay) {
+  auto& world = the_world();
+  if (world.settings().detailed) {
+    const Text<64> length = delay < trace::kMillisecond
+                                ? Text<64>(delay / trace::kMicrosecond, "us")
+                                : Text<64>((delay + trace::kMillisecond / 2) / trace::kMillisecond, "ms");
+    detail(Text("held up for ", length.view()));
+    world.journal().add(world::Note{.kind = world::NoteKind::kEvidence,
+                                    .actor = world.current(),
+                                    .text = world.journal().intern(Text("was held up here for ", length.view())),
+                                    .stack = capture_stack()});
+  }
+  const Wake wake = world.me().wake;
+  const char* call = this_thread().call;
+  // A signal ends a wait, but not a hold-up.
+  for (const Nanos end = world.now() + delay; world.now() < end;) {
+    world.block(kNone, end, Timer::kWork, 0);
+    run_others("a hold-up");
+  }
+  world.me().wake = wake;
+  this_thread().call = call;
+}
+
+// The caller has just been picked. Returns whether others have run since.
+[[gnu::always_inline]] inline bool offer_hold_up() {
+  bool held = false;
+  for (Nanos delay = 0; (delay = the_world().hold_up()) != 0; held = true) stand_still(delay);
+  return held;
+}
+
+[[gnu::noinline]] bool offer_slow_write(const char* call) {
+  const Nanos delay = the_world().hold_up_writer(std::string_view(call).starts_with("open"));
+  if (delay != 0) stand_still(delay);
+  return delay != 0;
+}
+
 bool must_give_way(const Op& op) {
   return op.kind == OpKind::kYield || (op.blocked_by != 0 && (the_world().held(op.object) & op.blocked_by) != 0);
 }
@@ -93,7 +129,7 @@ bool must_give_way(const Op& op) {
   if (world.me().streak >= spin::kLongestStreak && !op.minor) spin::give_way(call, op.site);
   if (op.minor && !world.settings().detailed && !world.has_signal() && world.take_minor_step(op)) {
     this_thread().clock_reads = 0;
-    return false;
+    if (!offer_hold_up()) return false;
   }
   for (;;) {
     if (deadline == kForever) {
@@ -102,6 +138,8 @@ bool must_give_way(const Op& op) {
       world.announce_until(op, deadline);
     }
     run_others(call);
+    if (offer_hold_up()) continue;  // Its lock may have been taken.
+    if (op.kind == OpKind::kFile && op.access == Access::kWrite && offer_slow_write(call)) continue;
     if (world.state().kill_pending && !op.minor) offer_kill();
     if (!world.has_signal()) return deadline != kForever && world.me().wake == Wake::kTimeout;
     handle_signals();
@@ -127,6 +165,7 @@ Wake wait(const Waiting& waiting) {
   if (!world.has_signal()) {
     Thread& thread = this_thread();
     thread.waiting = &waiting;
+    world.me().address = reinterpret_cast<uintptr_t>(waiting.address);
     world.me().interests = waiting.interests;
     world.me().hang = thread.poll_hang;
     world.block(waiting.object, waiting.deadline, waiting.timer, waiting.site);
@@ -135,6 +174,7 @@ Wake wait(const Waiting& waiting) {
     wake = world.me().wake;
     if (world.settings().detailed && waiting.timer == Timer::kTimeout) note_long_wait();
     if (wake == Wake::kWoken) thread.poll_hang = world::Hang::kPlain;
+    if (offer_hold_up() && waiting.object != kNone) world.touch(waiting.object, Access::kRead);
     if (world.state().kill_pending && world.state().idle_polls <= 1) offer_kill();
   }
   if (waiting.interruptible || !world.has_signal()) return wake;
@@ -167,6 +207,7 @@ void begin_actor() {
   const ActorId self = the_world().current();
   threads[self].call = "start";
   resume(self);
+  offer_hold_up();
   if (the_world().has_signal()) handle_signals();
 }
 

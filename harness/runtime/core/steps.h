@@ -42,8 +42,8 @@ inline ObjectId object_at(ObjectKind kind, const void* address) {
   return object;
 }
 
-// The object for a word that processes may map at different addresses. Words at one offset in a page share it, so wakes
-// must go to all of its waiters.
+// The object for a word that processes may map at different addresses. Words at one offset in a page share it, so a
+// wake must go to all of its waiters, or tell them apart: see shared_words.h.
 inline ObjectId shared_object_at(ObjectKind kind, const void* address) {
   return the_world().object(kind, kNone, reinterpret_cast<uintptr_t>(address) & 4095);
 }

@@ -87,8 +87,7 @@ void ask_for_gil() {
 
 // Whether anybody could see how far this thread's Python code has come.
 bool has_rivals(const ThreadState* thread) {
-  return thread != nullptr && (state.shares_memory || field<void*>(thread, kThreadPrevious) != nullptr ||
-                               field<void*>(thread, kThreadNext) != nullptr);
+  return thread != nullptr && (state.shares_memory || has_other_threads(thread));
 }
 
 void on_taken() {
@@ -202,6 +201,10 @@ void take_over_gil() {
 void note_shared_memory() {
   state.shares_memory = true;
   ask_for_gil();
+}
+
+bool has_other_threads(const ThreadState* thread) {
+  return field<void*>(thread, kThreadPrevious) != nullptr || field<void*>(thread, kThreadNext) != nullptr;
 }
 
 const ThreadState* live_thread_state() {

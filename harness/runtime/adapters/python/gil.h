@@ -18,6 +18,8 @@ inline bool starts_python_thread(const Op& op) { return op.kind == OpKind::kSpaw
 // From now on another process may see what this one's Python code does, so even a lone thread has scheduling points.
 void note_shared_memory();
 
+bool has_other_threads(const ThreadState* thread);
+
 // Null if the calling thread has none, or if the interpreter may have freed it.
 const ThreadState* live_thread_state();
 

@@ -1,5 +1,7 @@
 #include "runtime/adapters/python/origin.h"
 
+#include <utility>
+
 #include "runtime/adapters/python/layouts.h"
 #include "runtime/base/words.h"
 
@@ -8,8 +10,9 @@ namespace {
 
 enum class Origin : uint8_t {
   kUser,
-  kNamed,    // A library that the user named.
-  kLibrary,  // The standard library or an installed package.
+  kNamed,      // A library that the user named.
+  kLibrary,    // The standard library or an installed package.
+  kThreading,  // The standard library's means of synchronisation.
   kImportSystem,
   kGenerated,  // Made at run time, as a dataclass's methods are. It counts as its caller's.
 };
@@ -20,6 +23,9 @@ struct Source {
   uint64_t hash;
   Origin origin;
 };
+
+constexpr std::string_view kThreadingModules =
+    "threading,queue,_weakrefset,concurrent,multiprocessing,selectors,subprocess";
 
 Source known_sources[512];
 bool program_has_no_file;
@@ -33,10 +39,14 @@ bool lies_in(std::string_view module, std::string_view name) {
 }
 
 Origin library_origin(std::string_view module) {
-  for (std::string_view names = the_world().settings().python_packages; !names.empty();) {
-    if (lies_in(module, take_item(names, ','))) return Origin::kNamed;
-  }
-  return Origin::kLibrary;
+  const auto is_among = [&](std::string_view names) {
+    while (!names.empty()) {
+      if (lies_in(module, take_item(names, ','))) return true;
+    }
+    return false;
+  };
+  if (is_among(the_world().settings().python_packages)) return Origin::kNamed;
+  return is_among(kThreadingModules) ? Origin::kThreading : Origin::kLibrary;
 }
 
 Origin origin_of(std::string_view file) {
@@ -80,6 +90,40 @@ Origin settle(Frame& frame) {
   return Origin::kLibrary;
 }
 
+// The program may go on from there to its next check at once, so a switch just after a release matters anywhere.
+bool has_released_lock(Frame frame) {
+  Text<1024> name("");
+  append_text(frame.function(), name);
+  return name.view() == "__exit__" && frame.offset() > 0;
+}
+
+// The first time in this process.
+void declare_once(bool& declared, std::string_view sentence, Risk risk) {
+  if (!std::exchange(declared, true)) note_unsearched(sentence, risk);
+}
+
+Switch switch_deep_in_library(Frame frame, Origin origin) {
+  static bool declared[3];
+  if (!the_world().state().searching) return Switch::kNever;
+  const world::LibraryDepth depth = the_world().library_depth();
+  if (depth == world::LibraryDepth::kCalledByUser) {
+    declare_once(declared[0],
+                 "Python libraries were searched beyond their first call in one schedule in four. --python-package "
+                 "NAME searches one in all.",
+                 Risk::kCouldHideBug);
+    return Switch::kNever;
+  }
+  if (is_importing(frame)) {
+    declare_once(declared[1], "No thread was preempted while it imported a Python library.", Risk::kCouldHideBug);
+    return Switch::kNever;
+  }
+  if (origin != Origin::kThreading || depth == world::LibraryDepth::kAll || has_released_lock(frame))
+    return Switch::kMajor;
+  declare_once(declared[2], "Python's threading, queue, multiprocessing and their like were taken to be free of races.",
+               Risk::kHarmless);
+  return Switch::kNever;
+}
+
 }  // namespace
 
 void note_program_without_file() {
@@ -106,7 +150,8 @@ Switch switch_at(Frame frame) {
   // between two of the user's calls into a library are inside the functions called.
   Frame caller = frame.caller();
   const Origin outer = settle(caller);
-  if (outer != Origin::kUser && (outer != Origin::kNamed || is_importing(caller))) return Switch::kNever;
+  if (outer != Origin::kUser && (outer != Origin::kNamed || is_importing(caller)))
+    return switch_deep_in_library(frame, origin);
   return entering ? Switch::kMajor : Switch::kMinor;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "runtime/adapters/python/gil.h"
 #include "runtime/adapters/python/objects.h"
 #include "runtime/entry/syscalls/lifetime.h"
 
@@ -21,11 +22,21 @@ bool script_has_ended() {
   return ended;
 }
 
+bool skips_teardown() {
+  world::World& world = the_world();
+  // A daemon thread races with the teardown.
+  const bool has_race = has_other_threads(interpreter.this_thread()) && !world.settings().first_edition();
+  if (!world.state().searching || has_race || world.choose(trace::ChoiceKind::kShutdown, 2) == 1) return false;
+  note_unsearched("Python's teardown ran in one schedule in eight. A script that ends with sys.exit() always has it.",
+                  Risk::kCouldHideBug);
+  return true;
+}
+
 Object* after_other_exit_functions(Object* /*self*/, Object* /*arguments*/) {
   world::World& world = the_world();
   const bool is_rank = controlled() && world.me().process < world.settings().ranks;
   if (is_rank && interpreter.size(interpreter.modules()) > kManyModules && script_has_ended() &&
-      (has_raised() || (world.state().searching && world.choose(trace::ChoiceKind::kShutdown, 2) == 0))) {
+      (has_raised() || skips_teardown())) {
     std::fflush(nullptr);
     exit_with_status(has_raised() ? 1 : 0, 0);
   }

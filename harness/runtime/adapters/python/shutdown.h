@@ -1,8 +1,8 @@
 // Leaves out the teardown of a large interpreter in most schedules.
 //
 // Freeing PyTorch's modules takes several times as long as a whole schedule. It comes after the script, the joining of
-// its threads and its atexit functions, when the exit status is settled. The first schedule and some later ones do run
-// it, because it can crash or hang.
+// its threads and its atexit functions, when the exit status is settled. The first schedule, some later ones and all of
+// a proof do run it, because it can crash or hang.
 #pragma once
 
 namespace rankle::runtime::python {

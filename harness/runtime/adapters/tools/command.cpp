@@ -17,6 +17,9 @@ constexpr std::string_view kBuildSystems = "ninja,ninja-build,make,gmake,cmake";
 constexpr std::string_view kCompilers =
     "cc,c++,cpp,gcc,g++,gfortran,clang,clang++,nvcc,ptxas,nvlink,fatbinary,cuobjdump,nvdisasm,"
     "as,ar,ranlib,ld,ld.bfd,ld.gold,ld.lld,ld.mold,ccache";
+constexpr std::string_view kCompilerParts =
+    "cc1,cc1plus,f951,collect2,lto1,lto-wrapper,cicc,cudafe++,lld,mold,sccache,strip,objcopy,nm,pkg-config";
+constexpr std::string_view kTestRunners = "python,pytest,ctest,perl,mpirun,mpiexec,torchrun";  // How their names start.
 constexpr std::string_view kQueries = "--version,-v,-V,--help,-dumpversion,-dumpfullversion,-dumpmachine";
 
 std::string_view after_last(char separator, std::string_view text) {
@@ -73,14 +76,24 @@ bool Command::names_descriptors() const {
                      [](const char* word) { return contains(word, "/dev/fd/") || contains(word, "/proc/self/fd/"); });
 }
 
-bool is_build_tool(const char* path, char* const* /*argv*/) {
-  const std::string_view name = after_last('/', path);
-  const std::string_view plain = plain_name(name);
+bool is_named_by_user(std::string_view path) {
   const std::string_view named = the_world().settings().tools;
-  if (!is_listed(plain, kBuildSystems) && !is_listed(plain, kCompilers) && !is_listed(name, named) &&
-      !is_listed(path, named)) {
-    return false;
+  return is_listed(after_last('/', path), named) || is_listed(path, named);
+}
+
+bool belongs_to_build(std::string_view path) {
+  const std::string_view plain = plain_name(after_last('/', path));
+  if (is_listed(plain, kBuildSystems) || is_listed(plain, kCompilers) || is_listed(plain, kCompilerParts)) return true;
+  for (std::string_view runners = kTestRunners; !runners.empty();) {
+    if (plain.starts_with(take_item(runners, ','))) return false;
   }
+  return path.starts_with("/bin/") || path.starts_with("/usr/bin/") || path.starts_with("/usr/lib/");
+}
+
+bool is_build_tool(const char* path, char* const* /*argv*/) {
+  const std::string_view plain = plain_name(after_last('/', path));
+  const bool is_build_system = is_listed(plain, kBuildSystems) && !the_world().settings().control_builds;
+  if (!is_build_system && !is_listed(plain, kCompilers) && !is_named_by_user(path)) return false;
   // execvp() tries each folder of PATH in turn.
   struct stat status {};
   const char* real = private_files::real_path(path);

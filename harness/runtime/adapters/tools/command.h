@@ -20,4 +20,9 @@ struct Command {
   bool names_descriptor(int fd) const;
 };
 
+// Whether --tool names it.
+bool is_named_by_user(std::string_view path);
+// Whether a build may well run this program: it is a build tool, a part of one, or one of the system's utilities.
+bool belongs_to_build(std::string_view path);
+
 }  // namespace rankle::runtime::tools

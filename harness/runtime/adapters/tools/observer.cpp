@@ -194,9 +194,14 @@ class Observer {
     const bool writes =
         effect == Effect::kAlter || effect == Effect::kTruncate || (flags & (O_ACCMODE | O_CREAT | O_TRUNC)) != 0;
     const bool reads = effect == Effect::kLook || effect == Effect::kOpen;
+    const bool executes = request.number == SYS_execve || request.number == SYS_execveat;
     if (shape.source.path != kNoArgument)
       note_path(request, shape.source, effect == Effect::kLink ? Use::kRead : Use::kReplace);
-    note_path(request, shape.target, writes ? Use::kWrite : reads ? Use::kRead : Use::kReplace);
+    note_path(request, shape.target,
+              executes ? Use::kExecute
+              : writes ? Use::kWrite
+              : reads  ? Use::kRead
+                       : Use::kReplace);
   }
 
   // glibc looks for a name service daemon, which is seldom there. A server that does answer is an input that no file

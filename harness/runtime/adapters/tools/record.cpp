@@ -64,6 +64,7 @@ void Record::note(const Path& path, Use use) {
   if (mode != 0 && !S_ISREG(mode) && !S_ISDIR(mode)) spoil();
   if (use == Use::kWrite && entry->before.link != 0 && !entry->replaced) spoil();  // Some other path changes.
   if (use == Use::kList && entry->listing == 0 && mode != 0) entry->listing = hash_listing(path.c_str());
+  entry->executed |= use == Use::kExecute && S_ISREG(look_at(path.c_str()).mode);
   entry->written |= use == Use::kWrite || use == Use::kReplace;
   entry->replaced |= use == Use::kReplace;
 }

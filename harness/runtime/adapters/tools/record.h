@@ -11,7 +11,7 @@ namespace rankle::runtime::tools {
 
 using Path = Text<4096>;
 
-enum class Use : uint8_t { kRead, kList, kWrite, kReplace };
+enum class Use : uint8_t { kRead, kExecute, kList, kWrite, kReplace };
 
 class Record {
  public:
@@ -25,6 +25,7 @@ class Record {
     Slice path;
     FileState before;
     uint64_t listing = 0;  // Of a folder that the tool listed.
+    bool executed = false;
     bool written = false;  // The tool tried to change it.
     bool replaced = false;
     bool changed = false;  // The rest is set only if it did.

@@ -14,6 +14,7 @@ namespace rankle::runtime::tools {
 namespace {
 
 constexpr Nanos kBuildTime = 2 * trace::kSecond;
+constexpr Nanos kQuickBuildTime = 10 * trace::kMillisecond;
 
 // The tool cannot wait for the program, so all of its input is gathered first.
 void gather_input(int fd, Buffer& input) {
@@ -53,8 +54,8 @@ bool has_one_stream() {
 
 void take_time(const Command& command) {
   world::World& world = the_world();
-  if (command.is_query() || world.choose(trace::ChoiceKind::kToolSpeed, 2) == 1) return;
-  const Nanos end = world.now() + kBuildTime;
+  if (command.is_query() || (!world.has_slow_writer() && world.choose(trace::ChoiceKind::kToolSpeed, 2) == 1)) return;
+  const Nanos end = world.now() + (world.has_slow_writer() ? kQuickBuildTime : kBuildTime);
   const auto describe = [&](WaitReport& report) { report.what << command.name() << " to finish"; };
   while (world.now() < end) {
     wait({.call = "build", .deadline = end, .timer = world::Timer::kWork, .describe = describe});
@@ -76,6 +77,22 @@ void touch_files(const Record& record) {
     } else if (!entry.written) {
       note_file_read(record.path(entry));
     }
+  }
+}
+
+void declare_uncontrolled(const Command& command, const Record& record) {
+  if (command.is_query()) return;
+  const bool is_known = belongs_to_build(command.path) && !is_named_by_user(command.path);
+  const bool is_harmless =
+      is_known || (the_world().me().quiet > 0 && !is_named_by_user(command.path));  // A library's helper.
+  note_unsearched(Text(command.name(), " ran uncontrolled, as one step."),
+                  is_harmless ? Risk::kHarmless : Risk::kCouldHideBug);
+  for (const Record::Entry& entry : record.entries()) {
+    const std::string_view path = record.path(entry);
+    if (!is_known || !command.compares_times() || !entry.executed || belongs_to_build(path)) continue;
+    note_unsearched(Text<1024>(command.name(), " ran ", path, ", which was not controlled either."),
+                    Risk::kCouldHideBug);
+    the_world().note_build_ran_program();
   }
 }
 
@@ -116,6 +133,7 @@ int run_build_tool(const char* path, char* const* argv, char* const* envp) {
   sys(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
 
   touch_files(record);
+  declare_uncontrolled(command, record);
   the_world().note_progress();
   pass_on(STDOUT_FILENO, record.output());
   pass_on(STDERR_FILENO, record.errors());

@@ -91,6 +91,7 @@ void finish_other_threads() {
     const bool other = id != world.current() && actor.process == local.process;
     if (other && actor.state != world::ActorState::kFinished) world.finish_actor(id);
   }
+  world.abandon_robust_locks(world.current());
   world.my_process().main = world.current();
   world.me().tid = world.my_process().pid;
   reset_signal_handlers();

@@ -7,6 +7,7 @@
 
 #include "runtime/core/call.h"
 #include "runtime/core/hooks.h"
+#include "runtime/core/shared_words.h"
 #include "runtime/core/steps.h"
 #include "runtime/entry/syscalls/clock.h"
 
@@ -28,7 +29,8 @@ long wait_on(const Syscall& call, ObjectId futex, Nanos deadline, uint32_t bits)
                           .deadline = deadline,
                           .interruptible = true,
                           .interests = bits,
-                          .site = call.site()});
+                          .site = call.site(),
+                          .address = call.pointer<void>(0)});
   if (wake == Wake::kInterrupted) return deadline == kForever ? kRestart : -EINTR;
   return wake == Wake::kTimeout ? -ETIMEDOUT : 0;
 }
@@ -39,12 +41,33 @@ long wake_from(const Syscall& call, ObjectId futex, bool is_private, uint32_t mo
   uint32_t woken = 0;
   if (is_private && most == 1 && bits == FUTEX_BITSET_MATCH_ANY) {
     woken = world.wake_one(futex) ? 1 : 0;
-  } else {
+  } else if (world.settings().first_edition()) {
     woken = world.wake_interested(futex, bits, is_private ? most : UINT32_MAX);
+  } else {
+    woken = wake_at_shared_word(futex, call.pointer<void>(0), most, bits);
   }
   if (woken > 0) world.note_progress();
   step_after_release(call_name("futex wake"), call.site());
   return std::min(woken, most);
+}
+
+// Wakes some waiters, and moves others to a second word.
+long requeue(const Syscall& call, ObjectId futex, bool is_private, bool compares) {
+  auto& world = the_world();
+  const auto differs = [&] { return compares && *call.pointer<volatile int>(0) != call.integer(5); };
+  if (world.settings().first_edition()) {
+    return differs() ? -EAGAIN : wake_from(call, futex, is_private, UINT32_MAX, FUTEX_BITSET_MATCH_ANY);
+  }
+  if (call.integer(2) < 0 || call.integer(3) < 0) return -EINVAL;
+  step({.kind = OpKind::kNotify, .object = futex, .site = call.site()}, "futex requeue");
+  if (differs()) return -EAGAIN;
+  const uint32_t woken = wake_at_shared_word(futex, call.pointer<void>(0), call.integer(2));
+  const ObjectId target = futex_at(call.pointer<void>(4), is_private);
+  const uint32_t moved =
+      move_from_shared_word(futex, call.pointer<void>(0), call.integer(3), target, call.pointer<void>(4));
+  if (woken > 0) world.note_progress();
+  step_after_release("futex requeue", call.site());
+  return woken + moved;
 }
 
 }  // namespace
@@ -74,10 +97,8 @@ Answer on_futex_call(Syscall& call) {
     case FUTEX_WAKE_BITSET:
       return wake_from(call, futex, is_private, std::max(call.integer(2), 1), call.integer(5));
     case FUTEX_CMP_REQUEUE:
-      if (*call.pointer<int>(0) != call.integer(5)) return -EAGAIN;
-      [[fallthrough]];
-    case FUTEX_REQUEUE:  // Waiters must allow for spurious wakes, so waking them in place of moving them is right.
-      return wake_from(call, futex, is_private, UINT32_MAX, FUTEX_BITSET_MATCH_ANY);
+    case FUTEX_REQUEUE:
+      return requeue(call, futex, is_private, operation == FUTEX_CMP_REQUEUE);
     default:
       lose_control(Text("the program used futex operation ", operation, ", which is not modelled"));
   }

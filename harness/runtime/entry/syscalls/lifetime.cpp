@@ -11,6 +11,8 @@
 
 #include "runtime/base/real.h"
 #include "runtime/core/hooks.h"
+#include "runtime/core/plain_code.h"
+#include "runtime/core/signals.h"
 #include "runtime/core/steps.h"
 #include "runtime/core/trap.h"
 #include "runtime/entry/syscalls/descriptors.h"
@@ -66,6 +68,9 @@ long create_process(const Syscall& call, long flags) {
   auto& world = the_world();
   step({.kind = OpKind::kProcess, .access = Access::kRead, .object = world.my_process().events, .site = call.site()},
        "fork");
+  // The child gets the other threads' locks and data as they are now. After a vfork it may only exec.
+  if ((flags & CLONE_VFORK) == 0) world.touch_whole_process(local.process);
+  note_plain_code();
   const ActorId parent = world.current();
   const ProcessId id = world.add_process(local.process);
   if (id == kNone) end_schedule(parent);
@@ -136,14 +141,9 @@ long wait_for_info(const Syscall& call) {
                                               : -call.integer(1),
                               call.integer(3));
   if (id < 0) return id;
-  siginfo_t info{};
-  if (id != kNone) {
-    const int status = the_world().processes()[id].status;
-    info.si_signo = SIGCHLD;
-    info.si_pid = the_world().processes()[id].pid;
-    info.si_code = WIFEXITED(status) ? CLD_EXITED : CLD_KILLED;
-    info.si_status = WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status);
-  }
+  const auto& processes = the_world().processes();
+  const siginfo_t info =
+      id == kNone ? siginfo_t{} : info_for(world::child_signal(processes[id].pid, processes[id].status));
   if (auto* out = call.pointer<siginfo_t>(2)) *out = info;
   return 0;
 }
@@ -180,6 +180,7 @@ void exit_with_status(int status, uint64_t site) {
   const ProcessId parent = world.my_process().parent;
   step({.kind = OpKind::kExit, .object = parent == kNone ? kNone : world.processes()[parent].events, .site = site},
        "exit");
+  note_plain_code();
   if (world.settings().detailed) detail(Text("status ", status & 255));
   exit_process(W_EXITCODE(status & 255, 0));
 }

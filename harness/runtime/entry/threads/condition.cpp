@@ -3,6 +3,7 @@
 
 #include "runtime/base/real.h"
 #include "runtime/core/hooks.h"
+#include "runtime/core/shared_words.h"
 #include "runtime/core/steps.h"
 #include "runtime/entry/syscalls/clock.h"
 #include "runtime/entry/threads/mutex.h"
@@ -32,17 +33,23 @@ int wait_on(pthread_cond_t* condition, pthread_mutex_t* mutex, clockid_t clock, 
   const ObjectId object = object_of(condition);
   step({.kind = OpKind::kWait, .object = object, .site = site}, call);
   if (this_thread().cancelled) pthread_testcancel();
-  if ((error = release_mutex(mutex)) != 0) return error;
+  if ((error = release_mutex_to_wait(mutex)) != 0) return error;
   Wake wake = Wake::kWoken;
   if (world.settings().spurious_wakeups && world.choose(trace::ChoiceKind::kSpuriousWakeup, 2) == 1) {
     detail("wakes spuriously");
   } else {
-    wake = wait({.call = call, .object = object, .deadline = deadline_at(clock, time), .site = site});
+    wake = wait(
+        {.call = call, .object = object, .deadline = deadline_at(clock, time), .site = site, .address = condition});
     if (wake == Wake::kTimeout) detail("timed out");
   }
-  lock_mutex(mutex, kForever, call, site);
+  error = lock_mutex(mutex, kForever, call, site);
   if (this_thread().cancelled) pthread_testcancel();
-  return wake == Wake::kTimeout ? ETIMEDOUT : 0;
+  return error != 0 ? error : wake == Wake::kTimeout ? ETIMEDOUT : 0;
+}
+
+bool wake_waiters(const pthread_cond_t* condition, ObjectId object, bool all) {
+  if (is_shared(condition)) return wake_at_shared_word(object, condition, all ? UINT32_MAX : 1) > 0;
+  return all ? the_world().wake_all(object) > 0 : the_world().wake_one(object);
 }
 
 int notify(pthread_cond_t* condition, bool all, uint64_t site) {
@@ -54,7 +61,7 @@ int notify(pthread_cond_t* condition, bool all, uint64_t site) {
   const ObjectId object = object_of(condition);
   step({.kind = OpKind::kNotify, .object = object, .site = site},
        all ? "pthread_cond_broadcast" : "pthread_cond_signal");
-  if (all || is_shared(condition) ? world.wake_all(object) > 0 : world.wake_one(object)) {
+  if (wake_waiters(condition, object, all)) {
     world.note_progress();
     step_after_release("after notify", site);
   } else {

@@ -8,6 +8,7 @@
 #include "runtime/core/hooks.h"
 #include "runtime/core/steps.h"
 #include "runtime/entry/syscalls/clock.h"
+#include "runtime/entry/threads/robust.h"
 
 namespace rankle::runtime {
 namespace {
@@ -16,13 +17,12 @@ using world::kExclusive;
 
 // Bits of __kind, from glibc's pthreadP.h.
 constexpr int kTypeMask = 3;
-constexpr int kRobust = 16;
 constexpr int kProcessShared = 128;
 
 int type_of(const pthread_mutex_t* mutex) { return mutex->__data.__kind & kTypeMask; }
 
 // glibc runs these itself, and their waits are caught as futexes.
-bool is_shared(const pthread_mutex_t* mutex) { return (mutex->__data.__kind & (kProcessShared | kRobust)) != 0; }
+bool is_shared(const pthread_mutex_t* mutex) { return (mutex->__data.__kind & kProcessShared) != 0; }
 
 bool is_mine(const pthread_mutex_t* mutex) {
   return mutex->__data.__lock != 0 && mutex->__data.__owner == the_world().me().tid;
@@ -49,7 +49,6 @@ void take(pthread_mutex_t* mutex, ObjectId object) {
 }
 
 ObjectId step_on_shared(pthread_mutex_t* mutex, OpKind kind, const char* call, uint64_t site) {
-  if ((mutex->__data.__kind & kRobust) != 0) lose_control("the program used a robust mutex, which is not modelled");
   const ObjectId object = shared_object_at(ObjectKind::kMutex, mutex);
   if (the_world().has_company()) end_startup();
   step({.kind = kind, .object = object, .site = site}, call);
@@ -71,9 +70,26 @@ bool interpreter_handles(python::SyncCall call, pthread_mutex_t* mutex, int& ans
   return python::on_sync_call != nullptr && python::on_sync_call(call, mutex, nullptr, answer);
 }
 
+int release_mutex(pthread_mutex_t* mutex) {
+  if (is_robust(mutex)) return release_robust(mutex);
+  if (is_shared(mutex)) {
+    const Via via("pthread_mutex_unlock", kNone);
+    return RANKLE_REAL(pthread_mutex_unlock)(mutex);
+  }
+  const int type = type_of(mutex);
+  if ((type == PTHREAD_MUTEX_RECURSIVE || type == PTHREAD_MUTEX_ERRORCHECK) && !is_mine(mutex)) return EPERM;
+  if (type == PTHREAD_MUTEX_RECURSIVE && --mutex->__data.__count > 0) return 0;
+  the_world().force_open(object_of(mutex));
+  mutex->__data.__lock = 0;
+  mutex->__data.__owner = 0;
+  mutex->__data.__count = 0;
+  return 0;
+}
+
 }  // namespace
 
 int lock_mutex(pthread_mutex_t* mutex, Nanos deadline, const char* call, uint64_t site) {
+  if (is_robust(mutex)) return lock_robust(mutex, true, deadline, call, site);
   if (is_shared(mutex)) return lock_shared(mutex, deadline, call, site);
   if (type_of(mutex) != PTHREAD_MUTEX_NORMAL && is_mine(mutex)) {
     if (type_of(mutex) == PTHREAD_MUTEX_ERRORCHECK) return EDEADLK;
@@ -88,16 +104,14 @@ int lock_mutex(pthread_mutex_t* mutex, Nanos deadline, const char* call, uint64_
   return 0;
 }
 
-int release_mutex(pthread_mutex_t* mutex) {
-  if (is_shared(mutex)) return RANKLE_REAL(pthread_mutex_unlock)(mutex);
-  const int type = type_of(mutex);
-  if ((type == PTHREAD_MUTEX_RECURSIVE || type == PTHREAD_MUTEX_ERRORCHECK) && !is_mine(mutex)) return EPERM;
-  if (type == PTHREAD_MUTEX_RECURSIVE && --mutex->__data.__count > 0) return 0;
-  the_world().force_open(object_of(mutex));
-  mutex->__data.__lock = 0;
-  mutex->__data.__owner = 0;
-  mutex->__data.__count = 0;
-  return 0;
+int release_mutex_to_wait(pthread_mutex_t* mutex) {
+  auto& world = the_world();
+  if (!is_shared(mutex) || world.settings().first_edition()) return release_mutex(mutex);
+  world.touch(shared_object_at(ObjectKind::kMutex, mutex), Access::kWrite);
+  hide_steps(true);  // glibc may wake a waiter, through a futex.
+  const int error = release_mutex(mutex);
+  hide_steps(false);
+  return error;
 }
 
 RANKLE_ENTRY int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
@@ -117,6 +131,7 @@ RANKLE_ENTRY int pthread_mutex_timedlock(pthread_mutex_t* mutex, const timespec*
 
 RANKLE_ENTRY int pthread_mutex_trylock(pthread_mutex_t* mutex) noexcept {
   if (!in_control()) return RANKLE_REAL(pthread_mutex_trylock)(mutex);
+  if (is_robust(mutex)) return lock_robust(mutex, false, kForever, "pthread_mutex_trylock", RANKLE_SITE);
   if (is_shared(mutex)) {
     step_on_shared(mutex, OpKind::kTryLock, "pthread_mutex_trylock", RANKLE_SITE);
     return RANKLE_REAL(pthread_mutex_trylock)(mutex);
@@ -133,7 +148,7 @@ RANKLE_ENTRY int pthread_mutex_unlock(pthread_mutex_t* mutex) noexcept {
   if (!in_control()) return RANKLE_REAL(pthread_mutex_unlock)(mutex);
   if (int answer = 0; interpreter_handles(python::SyncCall::kUnlock, mutex, answer)) return answer;
   constexpr const char* kCall = "pthread_mutex_unlock";
-  if (is_shared(mutex)) {
+  if (is_shared(mutex) || is_robust(mutex)) {
     step_on_shared(mutex, OpKind::kUnlock, kCall, RANKLE_SITE);
   } else if (mutex->__data.__count > 1) {
     return release_mutex(mutex);

@@ -10,16 +10,26 @@
 #include "runtime/core/steps.h"
 
 namespace rankle::runtime {
+namespace {
+
+// As in libstdc++, the guard's own memory says that it is held, because that is what a fork copies. ThreadSanitizer
+// has the first four bytes.
+char& is_held(uint64_t* guard) { return reinterpret_cast<char*>(guard)[4]; }
+
+}  // namespace
 
 bool lock_guard(uint64_t* guard, uint64_t site) {
   auto& world = the_world();
   const ObjectId object = object_at(ObjectKind::kOnce, guard);
+  const bool left_behind = is_held(guard) != 0 && world.held(object) == 0 && !world.settings().first_edition();
+  if (left_behind) world.acquire(object, world::kExclusive, kNone);
   do {
     step({.kind = OpKind::kLock, .blocked_by = world::kExclusive, .object = object, .site = site},
          "static initialisation");
   } while (world.held(object) != 0);
   if (*reinterpret_cast<volatile char*>(guard) != 0) return false;
   world.acquire(object, world::kExclusive, world.current());
+  is_held(guard) = 1;
   return true;
 }
 
@@ -27,6 +37,7 @@ void unlock_guard(uint64_t* guard, uint64_t site) {
   const ObjectId object = object_at(ObjectKind::kOnce, guard);
   step({.kind = OpKind::kUnlock, .minor = true, .object = object, .site = site}, "end of static initialisation");
   the_world().force_open(object);
+  is_held(guard) = 0;
 }
 
 // glibc runs it, since it must cope with exceptions and cancellation. The step lets others in first.

@@ -9,6 +9,7 @@
 
 #include "runtime/base/real.h"
 #include "runtime/core/hooks.h"
+#include "runtime/core/plain_code.h"
 #include "runtime/core/steps.h"
 #include "runtime/entry/syscalls/futex.h"
 #include "runtime/entry/syscalls/lifetime.h"
@@ -37,6 +38,7 @@ long create_thread(const Syscall& call) {
     lose_control("the program cloned a thread that is not like a pthread, which is not modelled");
   }
   if (python::before_step != nullptr) python::before_step(nullptr);
+  note_plain_code();
   Thread& parent = this_thread();
   const ActorId child = world.add_actor(local.process, std::exchange(parent.next_kind, ActorKind::kThread));
   if (child == kNone) end_schedule(world.current());

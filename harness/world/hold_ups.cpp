@@ -1,0 +1,102 @@
+// Hold-ups: a thread that could run stands still while time passes, as it does on a busy machine. Without them a timer
+// would fire only when everybody waits.
+#include "world/world.h"
+
+namespace rankle::world {
+namespace {
+
+// The alternatives of ChoiceKind::kHoldUp, shortest first. Those between the last two here double, one after another.
+constexpr uint32_t kUntilTimer = 1;
+constexpr uint32_t kPastTimer = 2;
+constexpr uint32_t kAllThatIsLeft = 7;
+
+constexpr uint32_t kMostInAProof = 3;
+// Hold-ups are offered so often, and so unevenly, that they are counted apart from an actor's other choices.
+constexpr uint32_t kFirstOrdinal = 1U << 31;
+constexpr uint32_t kFirstOrdinalOfWriter = 3U << 30;
+
+constexpr uint64_t kSlowWriterShare = 4;
+constexpr Nanos kEmptyFileTime = 20 * trace::kMillisecond;
+
+bool waits_for_time(const Actor& actor) {
+  return actor.kind == ActorKind::kThread && (actor.timer == Timer::kSleep || actor.timer == Timer::kTimeout);
+}
+
+}  // namespace
+
+void World::note_deadline(Nanos deadline) {
+  if (!is_proving() || deadline - state_.now > settings_.max_delay - state_.delay || deadline <= state_.now) return;
+  // Any step that comes later may be held up until then.
+  for (ProcessId id = 0; id < processes_.size(); ++id) touch_whole_process(id);
+}
+
+// Exhaustive search tries the shortest and the longest, a few times in a schedule.
+uint32_t World::hold_up_in_proof(bool for_poll) {
+  if (state_.hold_ups >= (for_poll ? 1 : kMostInAProof)) {
+    if (for_poll) {
+      journal_.note_unsearched("After a hold-up, a loop that polls was taken to wait.", Risk::kHarmless);
+    } else {
+      journal_.note_unsearched(
+          "No schedule had more than three hold-ups. With --max-delay 0 a proof covers a machine that is never late.",
+          Risk::kCouldHideBug);
+    }
+    return 0;
+  }
+  constexpr uint32_t kTried[] = {0, kUntilTimer, kAllThatIsLeft};
+  return kTried[searcher_.choose(scene_, trace::ChoiceKind::kHoldUp, std::size(kTried))];
+}
+
+Nanos World::choose_hold_up() {
+  Actor& actor = me();
+  const uint32_t ordinal = kFirstOrdinal | actor.steps;
+  const Nanos left = settings_.max_delay - state_.delay;
+  const Nanos alarm = next_alarm();
+  if (std::min(alarm, timers_.empty() ? kForever : actors_[timers_[0]].deadline) - state_.now > left) return 0;
+  if (!state_.searching || actor.kind != ActorKind::kThread || actor.quiet > 0) return 0;
+
+  Nanos deadline = alarm;
+  bool for_poll = false;
+  for (const ActorId id : timers_) {
+    const Actor& sleeper = actors_[id];
+    if (!waits_for_time(sleeper) || sleeper.deadline >= deadline) continue;
+    deadline = sleeper.deadline;
+    for_poll = sleeper.polls_epoch == state_.epoch && sleeper.polls > 0;
+    if (id == timers_[0]) break;
+  }
+  const Nanos until_timer = deadline - state_.now;
+  if (until_timer > left || until_timer <= 0) return 0;
+
+  const uint32_t value = decide({current(), ordinal}, kAllThatIsLeft + 1, [&] {
+    return is_proving() ? hold_up_in_proof(for_poll)
+                        : searcher_.choose(scene_, trace::ChoiceKind::kHoldUp, kAllThatIsLeft + 1);
+  });
+  if (value == 0) return 0;
+  const Nanos past_timer = std::min(until_timer + trace::kMicrosecond, left);
+  const Nanos delay = value == kUntilTimer  ? until_timer
+                      : value == kPastTimer ? past_timer
+                                            : std::max(past_timer, left >> (kAllThatIsLeft - value));
+  state_.delay += delay;
+  ++state_.hold_ups;
+  return delay;
+}
+
+Nanos World::hold_up_writer(bool opens) {
+  if (settings_.max_delay - state_.delay <= kEmptyFileTime || me().quiet > 0 || !state_.searching) return 0;
+  Nanos delay = 0;
+  if (state_.slow_writer == current()) {
+    // It is picked for the open again, and then for the first write.
+    if (++state_.slow_writes == 2) delay = kEmptyFileTime, state_.slow_writer = kNone;
+  } else if (opens && state_.slow_writer == kNone && state_.slow_writes == 0 && actors_.size() > 1) {
+    // Exhaustive search needs none: it tries builds that take no time in every place.
+    const uint32_t is_slow = decide({current(), kFirstOrdinalOfWriter | me().steps}, 2, [&]() -> uint32_t {
+      return !is_proving() && is_in_share(kSlowWriterShare, "writer")
+                 ? searcher_.choose(scene_, trace::ChoiceKind::kSlowWriter, 2)
+                 : 0;
+    });
+    if (is_slow != 0) delay = trace::kMicrosecond, state_.slow_writer = current();
+  }
+  state_.delay += delay;
+  return delay;
+}
+
+}  // namespace rankle::world

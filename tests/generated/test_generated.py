@@ -1,0 +1,62 @@
+"""Exhaustive search against plain runs, random search and an independent model, on seeded random programs.
+
+RANKLE_POSIX_SEEDS and RANKLE_PYTHON_SEEDS, each FIRST:END, name other programs than the few that CI runs.
+"""
+
+import os
+import random
+import subprocess
+import sys
+
+import posix_programs
+import pytest
+import python_programs
+
+
+def programs(language, variable, default):
+    """Many seeds give the same program, which is run once."""
+    seeds = range(*map(int, os.environ.get(variable, default).split(":")))
+    by_text = {str(program): program for program in (language.generate(random.Random(seed)) for seed in seeds)}
+    return pytest.mark.parametrize("program", by_text.values(), ids=by_text)
+
+
+def compare(rankle, tmp_path, command, model, plain_runs, schedules):
+    """`command(outcomes)` runs the program. Returns the outcomes that exhaustive search reached."""
+    allowed, times_out = model
+    outcomes = tmp_path / "outcomes"
+    env = os.environ | {"TMPDIR": str(tmp_path), "PYTHONPATH": str(tmp_path / "site-packages")}
+
+    def collect():
+        lines = set(outcomes.read_text().splitlines())
+        outcomes.unlink()
+        return lines
+
+    options = f"--jobs 1 --real-path {outcomes}"
+    proof = rankle.passes(*command(outcomes), options=f"{options} --strategy exhaustive --schedules 1000000", env=env)
+    assert proof.result["exhaustive"], proof.report
+    reached = collect()
+    assert reached <= allowed
+
+    rankle.passes(*command(outcomes), options=f"{options} --schedules {schedules}", env=env)
+    for _ in range(0 if times_out else plain_runs):  # Only in virtual time is a long timeout quick.
+        subprocess.run(command(outcomes), env=env, check=True)
+    assert collect() <= reached
+    return reached
+
+
+@programs(posix_programs, "RANKLE_POSIX_SEEDS", "0:18")
+def test_posix(rankle, compiled, tmp_path, program):
+    interpreter = compiled("interpreter.cpp", "-O1", "-Wl,--as-needed")
+    model = posix_programs.allowed(program)
+    reached = compare(rankle, tmp_path, lambda outcomes: [interpreter, outcomes, *program], model, 5, 20)
+    # The model is exact, apart from the order of timeouts.
+    assert model[1] or reached == model[0]
+
+
+@programs(python_programs, "RANKLE_PYTHON_SEEDS", "0:2")
+def test_python(rankle, tmp_path, program):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages" / "installed.py").write_text(python_programs.PACKAGE)
+    script = tmp_path / "program.py"
+    script.write_text(python_programs.source_of(program))
+    compare(rankle, tmp_path, lambda outcomes: [sys.executable, "-S", script, outcomes], python_programs.allowed(program), 2, 40)
