@@ -34,7 +34,7 @@ struct Watch {
 
 class Channel {
  public:
-  enum class Kind : uint8_t { kPipe, kSocket, kCounter, kTimer, kEpoll, kOutside };
+  enum class Kind : uint8_t { kPipe, kSocket, kCounter, kTimer, kEpoll, kQueue, kNotifier, kOutside };
 
   Kind kind() const { return kind_; }
   // Tells the epolls that wait for one of these events.
@@ -79,6 +79,7 @@ struct Description {
   bool reads() const { return (flags & O_ACCMODE) != O_WRONLY; }
   bool writes() const { return (flags & O_ACCMODE) != O_RDONLY; }
   bool blocks() const { return (flags & O_NONBLOCK) == 0; }
+  void set_blocking(bool on) { flags = on ? flags & ~O_NONBLOCK : flags | O_NONBLOCK; }
 
   // Null if it is open on something else.
   template <class T>

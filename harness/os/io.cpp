@@ -19,6 +19,10 @@ uint32_t readiness(const Description& description) {
       return description.as<Timer>()->readiness();
     case Channel::Kind::kEpoll:
       return description.as<Epoll>()->readiness();
+    case Channel::Kind::kQueue:
+      return description.as<NamedQueue>()->readiness();
+    case Channel::Kind::kNotifier:
+      return description.as<Notifier>()->readiness();
     case Channel::Kind::kOutside:
       return description.as<Outside>()->readiness();
   }
@@ -60,6 +64,12 @@ void Io::close_channel(Description& description) {
     case Channel::Kind::kEpoll:
       description.as<Epoll>()->clear();
       return free(*description.as<Epoll>());
+    case Channel::Kind::kQueue:
+      return description.as<NamedQueue>()->let_go();
+    case Channel::Kind::kNotifier:
+      description.as<Notifier>()->clear();
+      notifiers_.remove(*description.as<Notifier>());
+      return free(*description.as<Notifier>());
     case Channel::Kind::kOutside:
       return free(*description.as<Outside>());
   }
@@ -103,19 +113,22 @@ void Io::let_go(ProcessId process, size_t hold) {
   if (Description* description = std::exchange(holds_[process][hold], nullptr)) release(*description);
 }
 
-void Io::let_go_of_all(ProcessId process) {
+void Io::exec(ProcessId process) {
   for (size_t hold = 0; hold < grow_to(holds_, process).size(); ++hold) let_go(process, hold);
   locks_.stop_waiting(process);
+  system_v_.detach_all(process);
 }
 
 void Io::fork(ProcessId parent, ProcessId child) {
   const auto table = descriptors(parent);
   for (int fd = static_cast<int>(table.size()) - 1; fd >= 0; --fd) install(child, fd, table[fd]);
+  system_v_.fork(parent, child);
 }
 
-void Io::close_all(ProcessId process) {
+void Io::exit(ProcessId process) {
   for (size_t fd = 0; fd < descriptors(process).size(); ++fd) close(process, static_cast<int>(fd));
-  let_go_of_all(process);
+  exec(process);
+  system_v_.undo_all(process);
 }
 
 Pipe& Io::pipe(uint64_t identity) {
@@ -135,6 +148,28 @@ trace::Nanos Io::fire_timers(trace::Nanos now) {
   trace::Nanos next = trace::kForever;
   for (Timer& timer : timers_) next = std::min(next, timer.fire(now));
   return next;
+}
+
+Notifier& Io::make_notifier() {
+  notifiers_.push_back(make<Notifier>(*this));
+  return *notifiers_.back();
+}
+
+NamedQueue* Io::find_queue(std::string_view name) const {
+  for (NamedQueue& queue : queues_) {
+    if (queue.name == trace::hash_text(name)) return &queue;
+  }
+  return nullptr;
+}
+
+NamedQueue& Io::make_queue(std::string_view name, size_t most_messages, size_t message_size) {
+  queues_.push_back(make<NamedQueue>(*this, trace::hash_text(name), most_messages, message_size));
+  return *queues_.back();
+}
+
+void Io::unlink_queue(NamedQueue& queue) {
+  queues_.remove(queue);
+  queue.let_go();
 }
 
 Network& Io::network() { return *(network_ != nullptr ? network_ : network_ = &make<Network>(*this)); }

@@ -6,7 +6,9 @@
 
 #include "os/file_locks.h"
 #include "os/network.h"
+#include "os/notifier.h"
 #include "os/pipe.h"
+#include "os/system_v.h"
 #include "os/timer.h"
 #include "trace/op.h"
 #include "world/heap.h"
@@ -32,15 +34,23 @@ class Io {
   // Keeps the description open during a call, unless the process ends or execs first.
   size_t hold(ProcessId process, Description& description);
   void let_go(ProcessId process, size_t hold);
-  void let_go_of_all(ProcessId process);
+
   void fork(ProcessId parent, ProcessId child);
-  void close_all(ProcessId process);
+  // The caller closes the descriptors that do not outlive it.
+  void exec(ProcessId process);
+  void exit(ProcessId process);
 
   // The pipe with this identity, made if nobody has it open.
   Pipe& pipe(uint64_t identity);
   Timer& make_timer(int clock);
   // Makes the timers that have expired readable, and returns when the next one expires.
   trace::Nanos fire_timers(trace::Nanos now);
+  Notifier& make_notifier();
+  const List<Notifier, &Notifier::link>& notifiers() const { return notifiers_; }
+  NamedQueue* find_queue(std::string_view name) const;  // Null if there is none.
+  NamedQueue& make_queue(std::string_view name, size_t most_messages, size_t message_size);
+  void unlink_queue(NamedQueue& queue);
+  SystemV& system_v() { return system_v_; }
   Network& network();
   FileLocks& locks() { return locks_; }
   // Numbers the descriptors that are sent through sockets, from 1.
@@ -65,6 +75,9 @@ class Io {
   std::span<std::span<Description*>> tables_, holds_;
   List<Pipe, &Pipe::link> pipes_;
   List<Timer, &Timer::link> timers_;
+  List<Notifier, &Notifier::link> notifiers_;
+  List<NamedQueue, &NamedQueue::link> queues_;
+  SystemV system_v_{*this};
   Network* network_ = nullptr;
   FileLocks locks_{*this};
   uint64_t tickets_ = 0;

@@ -71,7 +71,7 @@ TEST_F(IoTest, APipeEndsWhenEveryCopyOfItsWriterIsClosed) {
   io.fork(0, 1);
   io.close(0, 4);
   EXPECT_EQ(read(reader, 1), -EAGAIN);
-  io.close_all(1);
+  io.exit(1);
   EXPECT_EQ(readiness(reader), POLLHUP);
   EXPECT_EQ(read(reader, 1), 0);
 }
@@ -81,7 +81,7 @@ TEST_F(IoTest, ACallInProgressKeepsItsChannelOpenUntilItsProcessEnds) {
   io.hold(1, open(3, &io.pipe(1), O_RDONLY, 1));
   io.close(1, 3);
   EXPECT_EQ(write(writer, "x"), 1);
-  io.close_all(1);
+  io.exit(1);
   EXPECT_EQ(write(writer, "x"), -EPIPE);
 }
 

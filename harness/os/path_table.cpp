@@ -1,5 +1,7 @@
 #include "os/path_table.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
 #include "trace/op.h"
@@ -20,6 +22,26 @@ int32_t PathTable::keep(world::Heap& heap, std::string_view first, std::string_v
   const int32_t at = allocate(heap, first.size() + second.size() + 1);
   *std::copy(second.begin(), second.end(), std::copy(first.begin(), first.end(), &part<char>(at))) = '\0';
   return at;
+}
+
+void PathEntry::note_opened_to_write(int flags, int64_t size_before, bool by_program, bool was_asked_about) {
+  const bool is_new = size_before < 0, starts_empty = (flags & (O_TRUNC | O_EXCL)) != 0;
+  const bool only_writes = (flags & O_ACCMODE) == O_WRONLY || ((flags & O_ACCMODE) == O_RDWR && starts_empty && is_new);
+  looked_at |= (use == Use::kNone && was_asked_about) || (flags & O_EXCL) != 0;
+  if (!by_program || !only_writes || use == Use::kOther) {
+    use = Use::kOther;
+  } else if (is_new || starts_empty) {
+    use = (flags & O_APPEND) != 0 && !starts_empty && !was_there ? Use::kAppended : Use::kWritten;
+  } else if (use == Use::kNone) {
+    use = (flags & O_APPEND) != 0 ? Use::kAppended : Use::kOther;
+    old_size = size_before;
+  }
+}
+
+void PathEntry::note_removed() {
+  looked_at |= use == Use::kOther;
+  use = Use::kNone;
+  old_size = 0;
 }
 
 const PathEntry* PathTable::find(std::string_view path) const {

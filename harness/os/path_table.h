@@ -26,6 +26,9 @@ enum class Use : uint8_t { kNone, kWritten, kAppended, kOther };
 
 struct PathEntry {
   bool is_output() const { return !looked_at && (use == Use::kWritten || use == Use::kAppended); }
+  // `size_before` is negative if the file is new. `was_asked_about`: the program has looked for it before.
+  void note_opened_to_write(int flags, int64_t size_before, bool by_program, bool was_asked_about);
+  void note_removed();
 
   Side side = Side::kUser;
   Use use = Use::kNone;

@@ -2,10 +2,12 @@
 // of paths, the build tools' seccomp filter and docs/system-calls.md all come from it.
 #pragma once
 
+#include <fcntl.h>
 #include <sys/syscall.h>
 
 #include <cstdint>
 #include <span>
+#include <utility>
 
 namespace rankle::os {
 
@@ -54,6 +56,9 @@ enum class Family : uint8_t {
   kSocket,
   kPoll,
   kTimer,
+  kQueue,
+  kSystemV,
+  kNotification,
   kPath,
 };
 
@@ -79,5 +84,12 @@ const SystemCall* find_system_call(long number);
 // Null if the call names no file.
 const PathCall* find_path_call(long number);
 const char* system_call_name(long number);
+
+// Makes a creat() the open() that it stands for.
+inline void spell_out_creat(long& number, std::span<long, 6> arguments) {
+  if (number != SYS_creat) return;
+  number = SYS_open;
+  arguments[2] = std::exchange(arguments[1], O_CREAT | O_WRONLY | O_TRUNC);
+}
 
 }  // namespace rankle::os

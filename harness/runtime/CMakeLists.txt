@@ -5,7 +5,7 @@ file(REAL_PATH ${RANKLE_ZYDIS} zydis)
 set_source_files_properties(arch/zydis.cpp PROPERTIES COMPILE_DEFINITIONS RANKLE_ZYDIS="${zydis}")
 
 rankle_sources(sources ../os base arch core core/spin files entry entry/syscalls entry/threads
-    adapters/python adapters/sanitizers adapters/tools)
+    adapters/mpi adapters/python adapters/sanitizers adapters/tools)
 add_library(rankle_runtime SHARED ${sources})
 rankle_guest_code(rankle_runtime)
 target_include_directories(rankle_runtime PRIVATE ${PROJECT_BINARY_DIR}/harness/os)

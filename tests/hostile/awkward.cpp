@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <sys/inotify.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -164,7 +164,7 @@ BEHAVIOUR(many_threads) {
   for (int i = 0; i < (bad ? 140'000 : 2000); ++i) pthread_join(start(add_one), nullptr);
 }
 
-BEHAVIOUR(unmodelled_call) { inotify_init1(0); }
+BEHAVIOUR(unmodelled_call) { syscall(SYS_kcmp, 0, 0, 0, 0, 0); }
 
 // Tells the test the real ids of a parent and its daemon, which then keep the schedule going.
 BEHAVIOUR(lingers) {

@@ -4,8 +4,8 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <spawn.h>
-#include <sys/inotify.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -154,4 +154,4 @@ BEHAVIOUR(signal_before_pause) {
   CHECK(status_of(child) == 0);
 }
 
-BEHAVIOUR(unmodelled_call) { inotify_init(); }
+BEHAVIOUR(unmodelled_call) { syscall(SYS_kcmp, 0, 0, 0, 0, 0); }

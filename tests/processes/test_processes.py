@@ -35,7 +35,7 @@ def test_a_failure_shows_where_each_rank_had_waited(rankle, program):
 def test_unmodelled_system_call_is_named(rankle, program):
     outcome = rankle.run(program, "unmodelled_call")
     assert outcome.status == 3
-    assert "inotify_init" in outcome.report
+    assert "kcmp" in outcome.report
     assert "processes.cpp" in outcome.report
 
 

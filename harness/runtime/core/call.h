@@ -40,7 +40,10 @@ long dispatch(Syscall& call);
 Answer on_socket_call(Syscall& call);  // All but moving bytes.
 Answer on_poll_call(Syscall& call);    // poll, select, epoll.
 Answer on_timer_call(Syscall& call);
-Answer on_path_call(Syscall& call);
+Answer on_queue_call(Syscall& call);
+Answer on_system_v_call(Syscall& call);
+Answer on_notification_call(Syscall& call);
+Answer on_path_call(Syscall call);
 Answer on_descriptor_call(Syscall& call);
 Answer on_process_call(Syscall& call);
 Answer on_identity_call(Syscall& call);

@@ -57,23 +57,6 @@ Answer create(Location& at) {
   return std::nullopt;
 }
 
-void note_writing(const Request& request, const Location& at, int flags, const struct stat* before) {
-  os::PathEntry& entry = entry_for(at.path);
-  const bool starts_empty = (flags & (O_TRUNC | O_EXCL)) != 0;
-  const bool only_writes =
-      (flags & O_ACCMODE) == O_WRONLY || ((flags & O_ACCMODE) == O_RDWR && starts_empty && !before);
-  if (entry.use == Use::kNone) entry.looked_at |= request.was_looked_at;
-  entry.looked_at |= (flags & O_EXCL) != 0;
-  if (!request.by_program || !only_writes || entry.use == Use::kOther) {
-    entry.use = Use::kOther;
-  } else if (before == nullptr || starts_empty) {
-    entry.use = (flags & O_APPEND) != 0 && !starts_empty && !entry.was_there ? Use::kAppended : Use::kWritten;
-  } else if (entry.use == Use::kNone) {
-    entry.use = (flags & O_APPEND) != 0 ? Use::kAppended : Use::kOther;
-    entry.old_size = before->st_size;
-  }
-}
-
 Answer open(const Request& request, Location& at, int flags) {
   const bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC) != 0;
   if (at.real || (flags & O_PATH) != 0) return std::nullopt;
@@ -95,7 +78,9 @@ Answer open(const Request& request, Location& at, int flags) {
       return error;
     if (const long error = at.is_users() ? copy_up(at, info, (flags & O_TRUNC) == 0) : 0) return error;
   }
-  if (at.side == Side::kOwn) note_writing(request, at, flags, found == 0 ? &info : nullptr);
+  if (at.side == Side::kOwn)
+    entry_for(at.path).note_opened_to_write(flags, found == 0 ? info.st_size : -1, request.by_program,
+                                            request.was_looked_at);
   return std::nullopt;
 }
 
@@ -122,11 +107,7 @@ Answer remove(Location& at, bool folder) {
   if (const long error = check_folder(at, &info)) return error;
   if (S_ISDIR(info.st_mode) != folder) return folder ? -ENOTDIR : -EISDIR;
   if (folder && !is_empty_folder(at)) return -ENOTEMPTY;
-  if (os::PathEntry* entry = table() != nullptr ? table()->find(at.path) : nullptr) {
-    entry->looked_at |= entry->use == Use::kOther;
-    entry->use = Use::kNone;
-    entry->old_size = 0;
-  }
+  if (os::PathEntry* entry = table() != nullptr ? table()->find(at.path) : nullptr) entry->note_removed();
   if (at.is_users() && !is_worth_a_copy(info)) return take_over(at, true), 0;
   if (const long error = at.is_users() ? copy_up(at, info) : 0) return error;
   if (folder) table()->note_folder_removed(the_world().heap(), at.path);
@@ -204,12 +185,6 @@ void redirect(Request& request, int index, const Location& at) {
 }
 
 }  // namespace
-
-void spell_out_creat(Request& request) {
-  if (request.number != SYS_creat) return;
-  request.number = SYS_open;
-  request.arg[2] = std::exchange(request.arg[1], O_CREAT | O_WRONLY | O_TRUNC);
-}
 
 Answer route(Request& request) {
   const os::PathCall* shape = os::find_path_call(request.number);

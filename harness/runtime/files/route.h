@@ -22,9 +22,6 @@ struct Request {
 // paths hold until the next call.
 std::optional<long> route(Request& request);
 
-// Makes it an open().
-void spell_out_creat(Request& request);
-
 // Routes the call, and makes it.
 long run(Request request);
 

@@ -96,7 +96,7 @@ class Observer {
     if (request.number == SYS_connect) return note_connect(call), false;
     if (request.number == SYS_getdents64) return list_folder(call), false;
     if (request.number == SYS_getcwd) return give_working_folder(call), false;
-    private_files::spell_out_creat(request);
+    os::spell_out_creat(request.number, request.arg);
     const os::PathCall* shape = os::find_path_call(request.number);
     if (shape == nullptr) return record_.spoil(), false;  // A 32-bit program's.
 

@@ -9,6 +9,7 @@
 #include "runtime/core/hooks.h"
 #include "runtime/entry/syscalls/channels.h"
 #include "runtime/entry/syscalls/files.h"
+#include "runtime/entry/syscalls/notifications.h"
 
 namespace rankle::runtime::tools {
 namespace {
@@ -74,6 +75,7 @@ void touch_files(const Record& record) {
   for (const Record::Entry& entry : record.entries()) {
     if (entry.changed) {
       note_file_changed(record.path(entry));
+      for (const uint32_t event : {IN_CREATE, IN_MODIFY, IN_CLOSE_WRITE}) tell_watches(record.path(entry), event);
     } else if (!entry.written) {
       note_file_read(record.path(entry));
     }

@@ -33,7 +33,11 @@ long count_unread(const Syscall& call) {
   if (!is_modelled_channel(fd)) return call.run();
   const auto* pipe = channel_of<os::Pipe>(fd);
   const auto* socket = channel_of<os::Socket>(fd);
-  const long count = pipe != nullptr ? pipe->unread() : socket != nullptr ? socket->unread() : -ENOTTY;
+  const auto* notifier = channel_of<os::Notifier>(fd);
+  const long count = pipe != nullptr       ? pipe->unread()
+                     : socket != nullptr   ? socket->unread()
+                     : notifier != nullptr ? notifier->unread()
+                                           : -ENOTTY;
   if (count >= 0) *call.pointer<int>(2) = static_cast<int>(count);
   return std::min(count, 0L);
 }
@@ -99,8 +103,7 @@ long control_device(const Syscall& call) {
   const bool is_for_terminals = _IOC_TYPE(request) == 'T';
   if (is_modelled_channel(fd)) {
     os::Description& open = *description(fd);
-    if (request == FIONBIO)
-      return open.flags = (open.flags & ~O_NONBLOCK) | (*call.pointer<int>(2) != 0 ? O_NONBLOCK : 0), 0;
+    if (request == FIONBIO) return open.set_blocking(*call.pointer<int>(2) == 0), 0;
     const auto* socket = open.as<os::Socket>();
     if (socket == nullptr || (is_for_terminals && request != SIOCOUTQ)) return -ENOTTY;
     if (const Answer answer = control_socket(call, *socket, request)) return *answer;

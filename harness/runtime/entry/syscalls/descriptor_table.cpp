@@ -11,6 +11,7 @@
 #include "runtime/core/steps.h"
 #include "runtime/entry/syscalls/channels.h"
 #include "runtime/entry/syscalls/files.h"
+#include "runtime/entry/syscalls/notifications.h"
 #include "runtime/files/copies.h"
 #include "runtime/files/route.h"
 
@@ -202,12 +203,21 @@ void make_private(int fd, uint64_t largest) {
     reopen(fd, entry, [&](int flags) { return private_files::open_private_twin(fd, flags, largest); });
 }
 
+void let_folder_go(const char* path) {
+  for (int fd = 0; fd < table_end; ++fd) {
+    if (!table[fd].is_folder || !descriptor(fd).is_users) continue;
+    struct stat named {};
+    if (private_files::private_sys(SYS_lstat, path, &named) == 0 && identity_of(named) == identity_of(fd))
+      make_private(fd, 0);
+  }
+}
+
 void hold_kernel_state() { count_stateful(1); }
 void release_kernel_state() { count_stateful(-1); }
 
 void adopt_descriptors() {
   count_stateful(0);
-  io().let_go_of_all(local.process);
+  io().exec(local.process);
   for (int fd = 0; fd < std::ssize(io().descriptors(local.process)); ++fd) {
     if (io().find(local.process, fd) != nullptr && sys(SYS_fcntl, fd, F_GETFD) < 0) io().close(local.process, fd);
   }
@@ -229,9 +239,10 @@ void touch_open_descriptors() {
 void close_all_descriptors() {
   touch_open_descriptors();
   for (int fd = 0; fd < table_end; ++fd) {
+    if (table[fd].kind == DescriptorKind::kFile) tell_watches_of_close(fd);
     if (table[fd].kind == DescriptorKind::kChannel && table[fd].stateful) sys(SYS_close, fd);
   }
-  io().close_all(local.process);
+  io().exit(local.process);
 }
 
 void close_on_exec_descriptors() {

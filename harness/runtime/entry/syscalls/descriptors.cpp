@@ -13,6 +13,7 @@
 #include "runtime/entry/syscalls/channels.h"
 #include "runtime/entry/syscalls/envelopes.h"
 #include "runtime/entry/syscalls/files.h"
+#include "runtime/entry/syscalls/notifications.h"
 #include "runtime/files/listing.h"
 
 namespace rankle::runtime {
@@ -44,6 +45,7 @@ long read_from(Syscall& call) {
       const ObjectId file = step_to_read(call, fd);
       if (call.number == SYS_read || call.number == SYS_readv) use_offset(call, fd, file != kNone);
       const long result = note_result(call.run(), file);
+      if (result > 0) tell_watches(fd, IN_ACCESS);
       if (file != kNone && the_world().settings().detailed && result >= 0) detail(Text(result, " bytes"));
       return result;
     }
@@ -58,6 +60,7 @@ long change_file(const Syscall& call, int fd, bool changes_content) {
   step_on_file(call, file, Access::kWrite);
   use_offset(call, fd, true);
   const long result = note_result(changes_content ? call.run() : run_privately(call), file);
+  if (result >= 0) tell_watches(fd, changes_content ? IN_MODIFY : IN_ATTRIB);
   if (result < 0 || !changes_content) return result;
   note_content_changed(file);
   // A polling loop that logs each try is still a polling loop.
@@ -92,6 +95,7 @@ uint64_t step_to_close(const Syscall& call, int fd) {
 long close_one(const Syscall& call, int fd) {
   if (descriptor(fd).kind == DescriptorKind::kClosed) return -EBADF;
   const uint64_t interests = step_to_close(call, fd);
+  tell_watches_of_close(fd);
   const long result = sys(SYS_close, fd);
   note_closed(fd);
   if (interests != 0) wake_pollers(interests);
@@ -119,6 +123,7 @@ long duplicate(const Syscall& call) {
     lose_control("the program asked for a descriptor from 1021 to 1023, which rankle uses");
   }
   const uint64_t interests = replaces ? step_to_close(call, call.integer(1)) : 0;
+  if (replaces) tell_watches_of_close(call.integer(1));
   const long fd = call.run();
   if (fd >= 0 && fd != from) note_copied(from, static_cast<int>(fd));
   if (interests != 0) wake_pollers(interests);

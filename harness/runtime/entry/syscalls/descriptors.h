@@ -52,6 +52,8 @@ void note_closed(int fd);
 void note_copied(int from, int to);
 // Moves it from the user's file to a private copy, unless the file is larger than that.
 void make_private(int fd, uint64_t largest);
+// The path is about to be removed or replaced. If it is a folder of the user's, descriptors on it move to its copy.
+void let_folder_go(const char* path);
 // After an exec.
 void adopt_descriptors();
 // Above every open descriptor of the program.

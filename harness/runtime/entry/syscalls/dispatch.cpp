@@ -38,6 +38,12 @@ Answer ask_family(Syscall& call, const os::SystemCall& row) {
       return on_descriptor_call(call);
     case os::Family::kTimer:
       return on_timer_call(call);
+    case os::Family::kQueue:
+      return on_queue_call(call);
+    case os::Family::kSystemV:
+      return on_system_v_call(call);
+    case os::Family::kNotification:
+      return on_notification_call(call);
     case os::Family::kPath:
       if (const Answer result = sanitizers::on_own_call(call)) return result;
       return on_path_call(call);

@@ -10,6 +10,7 @@
 #include "runtime/base/real.h"
 #include "runtime/core/call.h"
 #include "runtime/core/steps.h"
+#include "runtime/entry/syscalls/files.h"
 
 extern "C" long __sysconf(int name);
 
@@ -41,6 +42,26 @@ long get_affinity(const Syscall& call) {
   return bytes;
 }
 
+// SCHED_OTHER with a nice value of 0 is all zeros, after the size.
+long get_attributes(const Syscall& call) {
+  constexpr uint32_t kFirstSize = 48, kWholeSize = 56;
+  const uint32_t size = std::min<uint32_t>(call.arg[2], kWholeSize);
+  if (call.arg[1] == 0 || size < kFirstSize || call.integer(3) != 0) return -EINVAL;
+  std::memset(call.pointer<void>(1), 0, size);
+  *call.pointer<uint32_t>(1) = size;
+  return 0;
+}
+
+// Where Yama is on, this is what lets others use process_vm_readv(). A fork does not inherit it.
+long allow_tracer(long pid) {
+  const world::Process* tracer = pid > 0 ? process_with(static_cast<int>(pid)) : nullptr;
+  hold_kernel_state();
+  return sys(SYS_prctl, PR_SET_PTRACER,
+             tracer != nullptr     ? tracer->real_pid
+             : pid == kPidOfRankle ? sys(SYS_getppid)
+                                   : pid);
+}
+
 long control_process(const Syscall& call) {
   auto& world = the_world();
   switch (call.integer(0)) {
@@ -56,8 +77,9 @@ long control_process(const Syscall& call) {
     case PR_SET_CHILD_SUBREAPER:
       lose_control(Text("the program called prctl option ", call.integer(0), ", which is not modelled"));
     case PR_SET_DUMPABLE:
-    case PR_SET_PTRACER:
       return 0;
+    case PR_SET_PTRACER:
+      return allow_tracer(call.arg[1]);
     default:
       return call.run();
   }
@@ -106,12 +128,15 @@ Answer on_identity_call(Syscall& call) {
     case SYS_sched_getparam:
       *call.pointer<int>(1) = 0;
       return 0;
+    case SYS_sched_getattr:
+      return get_attributes(call);
     case SYS_getpriority:
       return 20;  // The kernel's code for a nice value of 0.
     // The strategy decides who runs, so these are accepted and have no effect.
     case SYS_ioprio_set:
     case SYS_sched_getscheduler:
     case SYS_sched_setaffinity:
+    case SYS_sched_setattr:
     case SYS_sched_setparam:
     case SYS_sched_setscheduler:
     case SYS_setpriority:

@@ -194,7 +194,7 @@ void kill_process(ProcessId id, int signal) {
   sys(SYS_kill, pid, SIGKILL);
   while (gone.fd >= 0 ? sys(SYS_poll, &gone, 1, -1) < 0 : sys(SYS_kill, pid, 0) == 0) sys(SYS_sched_yield);
   sys(SYS_close, gone.fd);
-  io().close_all(id);
+  io().exit(id);
   world.finish_process(id, signal);
   if (world.over()) end_schedule(world.current());
 }

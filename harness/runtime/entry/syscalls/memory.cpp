@@ -50,6 +50,26 @@ long advise(const Syscall& call) {
   return call.arg[2] == MADV_DONTNEED && own_stack ? 0 : call.run();
 }
 
+// Only the program's processes exist for it.
+long copy_across(const Syscall& call) {
+  auto& world = the_world();
+  const ActorId thread = world.find_thread(call.integer(0));
+  const ProcessId id = thread == kNone ? world.find_process(call.integer(0)) : world.actors()[thread].process;
+  if (id == kNone) return -ESRCH;
+  const world::Process& other = world.processes()[id];
+  if (id != local.process) {
+    end_startup();
+    step({.kind = OpKind::kProcess, .object = other.events, .site = call.site()}, call.name());
+    note_unsearched("A copy from or to another process was not ordered against that process's plain loads and stores.",
+                    Risk::kCouldHideBug);
+  }
+  if (other.state != world::ProcessState::kRunning) return -ESRCH;
+  if (call.number == SYS_process_vm_writev) world.note_progress();
+  Syscall real = call;
+  real.arg[0] = other.real_pid;
+  return real.run();
+}
+
 }  // namespace
 
 long fill_with_random_bytes(void* buffer, size_t size) {
@@ -83,6 +103,9 @@ Answer on_memory_call(Syscall& call) {
     case SYS_pkey_free:
     case SYS_pkey_mprotect:
       return call.run();
+    case SYS_process_vm_readv:
+    case SYS_process_vm_writev:
+      return copy_across(call);
     case SYS_getrandom:
       return fill_with_random_bytes(call.pointer<void>(0), call.arg[1]);
     default:

@@ -9,6 +9,7 @@
 #include "runtime/core/steps.h"
 #include "runtime/entry/syscalls/channels.h"
 #include "runtime/entry/syscalls/files.h"
+#include "runtime/entry/syscalls/notifications.h"
 #include "runtime/files/caches.h"
 #include "runtime/files/copies.h"
 #include "runtime/files/route.h"
@@ -137,9 +138,30 @@ long open_path(Syscall& call, const Path& path, int flags_index) {
       world.settings().detailed && !is_in_scratch(path) && private_files::stays_real(path) && !is_device)
     world.journal().add(world::Note{.kind = world::NoteKind::kUnsteadyInput, .text = world.journal().intern(path)});
   note_opened(static_cast<int>(fd), path, flags);
+  if (!existed) tell_watches(path, IN_CREATE);
+  if ((flags & O_PATH) == 0) tell_watches(static_cast<int>(fd), IN_OPEN);
+  if (existed && writes && (flags & O_TRUNC) != 0) tell_watches(path, IN_MODIFY);
   if (descriptor(static_cast<int>(fd)).is_users && (flags & (O_DIRECTORY | O_PATH)) == 0)
     private_files::note_users_file_read(path);
   return fd;
+}
+
+[[gnu::noinline]] void tell_watches_of_change(const Syscall& call, const PathCall& shape, const Path& path) {
+  struct stat info {};
+  private_files::private_sys(SYS_lstat, path.c_str(), &info);
+  const bool is_folder = S_ISDIR(info.st_mode);
+  if (shape.effect == Effect::kRemove) {
+    tell_watches_of_removal(path, call.number == SYS_rmdir || (call.number == SYS_unlinkat && call.integer(2) != 0));
+  } else if (shape.effect == Effect::kRename) {
+    tell_watches_of_rename(
+        Path(directory_argument(call, shape.source.folder), call.pointer<const char>(shape.source.path)), path,
+        is_folder);
+  } else {
+    const uint32_t event = shape.effect == Effect::kAlter      ? IN_ATTRIB
+                           : shape.effect == Effect::kTruncate ? IN_MODIFY
+                                                               : IN_CREATE;
+    tell_watches(path, event | (is_folder ? IN_ISDIR : 0));
+  }
 }
 
 long change_path(const Syscall& call, const PathCall& shape, const Path& path) {
@@ -149,11 +171,13 @@ long change_path(const Syscall& call, const PathCall& shape, const Path& path) {
   note_file_read(path);
   if (call.number == SYS_rmdir || call.number == SYS_unlinkat)
     world.touch(listing_of(name_of_path(path)), Access::kWrite);
+  if (shape.effect == Effect::kRemove || shape.effect == Effect::kRename) let_folder_go(path.c_str());
   const Nanos modified = world.file(file).modified;
   const long result = note_result(run_privately(call, was_looked_at(path)), file);
   if (result == -EEXIST && (call.number == SYS_mkdir || call.number == SYS_mkdirat))
     private_files::note_wanted_folder(path);
   if (result == 0) note_file_changed(path);
+  if (result == 0 && has_watches()) tell_watches_of_change(call, shape, path);
   if (shape.effect == Effect::kAlter && result == 0) {
     const bool sets_times = call.number == SYS_utime || call.number == SYS_utimes || call.number == SYS_utimensat;
     if (!sets_times) world.file(file).modified = modified;
@@ -193,15 +217,12 @@ long change_path(const Syscall& call, const PathCall& shape, const Path& path) {
 
 }  // namespace
 
-Answer on_path_call(Syscall& call) {
+Answer on_path_call(Syscall call) {
+  os::spell_out_creat(call.number, call.arg);
   if (call.number == SYS_umask) {  // A process's threads share it.
     auto& world = the_world();
     if (world.my_process().threads > 1) step_on_file(call, world.my_process().events, Access::kWrite);
     return call.run();
-  }
-  if (call.number == SYS_creat) {
-    Syscall open{SYS_open, {call.arg[0], O_CREAT | O_WRONLY | O_TRUNC, call.arg[1]}, call.context};
-    return on_path_call(open);
   }
   if (call.number == SYS_getcwd) return give_working_folder(call);
   const PathCall* shape = os::find_path_call(call.number);

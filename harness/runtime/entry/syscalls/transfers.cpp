@@ -33,9 +33,11 @@ long run_without_blocking(const Syscall& call) {
   return result;
 }
 
-long try_once(const Syscall& call, const os::Description& open, bool sending, os::Cursor& bytes, os::Envelope& envelope) {
+long try_once(const Syscall& call, const os::Description& open, bool sending, os::Cursor& bytes,
+              os::Envelope& envelope) {
   if (auto* pipe = open.as<os::Pipe>()) return sending ? pipe->write(open, bytes) : pipe->read(open, bytes);
   if (auto* counter = open.as<os::Counter>()) return sending ? counter->write(bytes) : counter->read(bytes);
+  if (auto* notifier = open.as<os::Notifier>()) return sending ? -EBADF : notifier->read(bytes);
   if (auto* socket = open.as<os::Socket>()) {
     if (sending) return socket->send(bytes, envelope);
     return bytes.left() == 0 && !is_socket_call(call) ? 0 : socket->receive(bytes, envelope);
@@ -49,7 +51,8 @@ long move_bytes(const Syscall& call, bool sending, os::Cursor bytes, os::Envelop
   const auto* socket = channel->as<os::Socket>();
   const bool is_outside = channel->as<os::Outside>() != nullptr;
   const bool is_stream = socket != nullptr ? socket->type() == SOCK_STREAM : channel->as<os::Pipe>() != nullptr;
-  if (((is_outside ? sys(SYS_fcntl, call.arg[0], F_GETFL) : channel->flags) & O_NONBLOCK) != 0) envelope.flags |= MSG_DONTWAIT;
+  if (((is_outside ? sys(SYS_fcntl, call.arg[0], F_GETFL) : channel->flags) & O_NONBLOCK) != 0)
+    envelope.flags |= MSG_DONTWAIT;
   const bool blocks = (envelope.flags & MSG_DONTWAIT) == 0;
   const bool wants_all = blocks && is_stream && (sending || (envelope.flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL);
   for (long done = 0;;) {
