@@ -34,7 +34,7 @@ struct Watch {
 
 class Channel {
  public:
-  enum class Kind : uint8_t { kPipe, kSocket, kCounter, kTimer, kEpoll, kQueue, kNotifier, kOutside };
+  enum class Kind : uint8_t { kPipe, kSocket, kCounter, kTimer, kEpoll, kQueue, kNotifier, kSignalReader, kOutside };
 
   Kind kind() const { return kind_; }
   // Tells the epolls that wait for one of these events.

@@ -4,6 +4,7 @@
 
 #include "os/counter.h"
 #include "os/epoll.h"
+#include "os/signal_reader.h"
 
 namespace rankle::os {
 
@@ -23,6 +24,8 @@ uint32_t readiness(const Description& description) {
       return description.as<NamedQueue>()->readiness();
     case Channel::Kind::kNotifier:
       return description.as<Notifier>()->readiness();
+    case Channel::Kind::kSignalReader:
+      return description.as<SignalReader>()->readiness();
     case Channel::Kind::kOutside:
       return description.as<Outside>()->readiness();
   }
@@ -70,6 +73,8 @@ void Io::close_channel(Description& description) {
       description.as<Notifier>()->clear();
       notifiers_.remove(*description.as<Notifier>());
       return free(*description.as<Notifier>());
+    case Channel::Kind::kSignalReader:
+      return free(*description.as<SignalReader>());
     case Channel::Kind::kOutside:
       return free(*description.as<Outside>());
   }

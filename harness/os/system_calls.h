@@ -56,6 +56,8 @@ enum class Family : uint8_t {
   kSocket,
   kPoll,
   kTimer,
+  kAlarm,
+  kSignalReader,
   kQueue,
   kSystemV,
   kNotification,

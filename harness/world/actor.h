@@ -107,9 +107,7 @@ struct Process {
   uint32_t threads = 0;
   ActorId main = kNone;
   ObjectId events = kNone;  // Woken when a child execs or ends.
-  Nanos alarm_at = trace::kForever;
-  Nanos alarm_interval = 0;
-  uint32_t alarms_set = 0;
+  int32_t timers_made = 0;
   SignalSet signals_handled = 0;
   SignalSet signals_ignored = 0;
   SignalSet signals_pending = 0;

@@ -106,7 +106,7 @@ void World::finish_process(ProcessId id, int status) {
   for (ActorId actor = 0; actor < actors_.size(); ++actor) {
     if (ends(actors_[actor])) finish_actor(actor);
   }
-  set_alarm(id, kForever, 0);
+  remove_alarms(id, Alarm::kOfSetitimer);
   discard_signals(id, kNone, ~SignalSet{0});
   for (Process& child : processes_) {
     if (child.parent != id) continue;

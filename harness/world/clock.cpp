@@ -3,8 +3,6 @@
 // A loop that polls may be counting, or watching the clock, in memory that rankle does not see. So it is given both
 // many polls and a long time before it is called a livelock. To get there quickly, sleeps are stretched once the
 // program has polled for long, which is no more than a slow machine does.
-#include <csignal>
-
 #include "world/world.h"
 
 namespace rankle::world {
@@ -71,22 +69,6 @@ void World::sift_timer(uint32_t slot) {
   actors_[actor].timer_slot = slot;
 }
 
-void World::set_alarm(ProcessId id, Nanos at, Nanos interval) {
-  Process& process = processes_[id];
-  state_.alarms += static_cast<int>(at != kForever) - static_cast<int>(process.alarm_at != kForever);
-  process.alarm_at = at;
-  process.alarm_interval = interval;
-  ++process.alarms_set;
-  note_deadline(at);
-}
-
-Nanos World::next_alarm() const {
-  Nanos earliest = kForever;
-  if (state_.alarms == 0) return earliest;
-  for (const Process& process : processes_) earliest = std::min(earliest, process.alarm_at);
-  return earliest;
-}
-
 Nanos World::earliest_deadline(bool (*counts)(const Actor&, uint64_t epoch)) const {
   Nanos earliest = next_alarm();
   for (const ActorId actor : timers_) {
@@ -122,12 +104,7 @@ void World::fire_timers() {
     interrupt(id);
     actor.wake = Wake::kTimeout;
   }
-  for (ProcessId id = 0; state_.alarms > 0 && id < processes_.size(); ++id) {
-    Process& process = processes_[id];
-    if (process.alarm_at > state_.now) continue;
-    set_alarm(id, process.alarm_interval > 0 ? state_.now + process.alarm_interval : kForever, process.alarm_interval);
-    force_signal(id, kNone, {.number = SIGALRM, .code = SI_KERNEL});
-  }
+  if (state_.alarms > 0) fire_alarms();
 }
 
 // How far time goes when the first timer is due at `deadline`. May end the schedule instead.

@@ -168,6 +168,7 @@ void World::save(Checkpoint& checkpoint) const {
   checkpoint.objects = objects_;
   checkpoint.timers = timers_;
   checkpoint.signals = signals_;
+  checkpoint.alarms = alarms_;
   checkpoint.heap.copy_from(heap_);
 }
 
@@ -182,6 +183,7 @@ void World::restore(const Checkpoint& checkpoint) {
   processes_ = checkpoint.processes;
   objects_ = checkpoint.objects;
   timers_ = checkpoint.timers;
+  alarms_ = checkpoint.alarms;
   signals_ = checkpoint.signals;
   heap_.copy_from(checkpoint.heap);
   taken_.turns.clear();

@@ -68,6 +68,7 @@ bool World::send_signal(ProcessId id, ActorId thread, const Signal& signal) {
   if (taker == kNone || !accepts(taker, signal.number) || (actors_[taker].signals_awaited & bit) != 0) {
     make_pending({signal, id, taker});
     wake_all(process.events);  // sigwait
+    if (state_.signals_are_read) wake_all(state_.io);
     return false;
   }
   if (!handled) return !ignored;
@@ -105,6 +106,8 @@ Signal World::take_signal(SignalSet among) {
     signals_.pop_back();
     if (std::none_of(oldest, signals_.end(), matches)) pending &= ~signal_bit(number);
     if (thread == kNone) touch(my_process().events, Access::kWrite);
+    if (Alarm* alarm = signal.code == SI_TIMER ? find_alarm(signal.sender) : nullptr)
+      alarm->signal.overrun = signal.overrun;
     return signal;
   }
   return {};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <csignal>
+#include <ctime>
 
 #include "trace/op.h"
 
@@ -31,6 +32,20 @@ constexpr Signal child_signal(int32_t pid, int status) {
           .sender = pid,
           .value = static_cast<uint64_t>(killer == 0 ? status >> 8 & 0xff : killer)};
 }
+
+// A timer that sends a signal: the one of alarm(2) and setitimer(2), or one from timer_create(2).
+struct Alarm {
+  static constexpr int32_t kOfSetitimer = -1;
+
+  trace::ProcessId process;
+  int32_t id = kOfSetitimer;
+  trace::ActorId thread = trace::kNone;                 // kNone: the signal is for the process.
+  Signal signal{.number = SIGALRM, .code = SI_KERNEL};  // Its overrun is that of the last one taken.
+  int32_t clock = CLOCK_REALTIME;
+  uint32_t times_set = 0;
+  trace::Nanos at = trace::kForever;
+  trace::Nanos interval = 0;
+};
 
 struct PendingSignal {
   Signal signal;

@@ -67,6 +67,7 @@ struct Progress {
   bool last_step_preempted = false;
   bool kill_pending = false;  // There is a kill fault.
   bool killed_any = false;
+  bool signals_are_read = false;
   bool idle = false;               // Time is passing between two steps.
   bool build_ran_program = false;  // See RunOptions::control_builds.
   uint8_t library_depth = kUndecided;
@@ -88,7 +89,7 @@ struct Progress {
   uint64_t hash_after_script = 0;
   uint32_t turn = 0;  // Position in the script.
   uint32_t turn_steps = 0;
-  uint32_t alarms = 0;
+  uint32_t alarms = 0;  // Those that are set.
   uint32_t hold_ups = 0;
   ActorId slow_writer = kNone;  // See World::hold_up_writer.
   uint32_t slow_writes = 0;
@@ -103,6 +104,7 @@ using Processes = FixedVector<Process, trace::kMaxProcesses>;
 using Objects = FixedVector<Object, search::kMaxObjects>;
 
 using PendingSignals = FixedVector<PendingSignal, 1 << 16>;  // Oldest first.
+using Alarms = FixedVector<Alarm, 1 << 14>;                  // In the order of their processes.
 
 struct Checkpoint;
 
@@ -260,7 +262,16 @@ class World {
     const Actor& actor = actors_[scene_.current];
     return ((actor.signals_pending | processes_[actor.process].signals_pending) & ~actor.signals_blocked) != 0;
   }
-  void set_alarm(ProcessId process, Nanos at, Nanos interval);
+  // From now on, a signal that stays pending wakes those who wait for descriptors.
+  void note_signals_are_read() { state_.signals_are_read = true; }
+
+  // Alarms of the current process. A pointer holds until the next of them is added or removed.
+  Alarm* add_alarm(const Alarm& alarm);  // Null if there are too many.
+  Alarm* find_alarm(int32_t id);         // Null if there is none.
+  void set_alarm(Alarm& alarm, Nanos at, Nanos interval);
+  // Removes the process's alarms with ids in this range.
+  void remove_alarms(ProcessId process, int32_t first, int32_t last = INT32_MAX);
+  const Alarms& alarms() const { return alarms_; }
   Nanos next_alarm() const;  // Of any process.
 
   // The first ending stands.
@@ -332,6 +343,7 @@ class World {
   bool pass_time();
   void age();
   void fire_timers();
+  void fire_alarms();
   void count_poll(Actor& actor);
   Nanos stretched(Nanos deadline);
   Nanos earliest_deadline(bool (*counts)(const Actor&, uint64_t epoch)) const;
@@ -368,6 +380,7 @@ class World {
   Processes processes_;
   Objects objects_;
   PendingSignals signals_;
+  Alarms alarms_;
   FixedVector<uint64_t, 256> outlasted_alarms_;
   Order order_;
   Script taken_;  // The choices of this schedule.
@@ -407,6 +420,7 @@ struct Checkpoint {
   Objects objects;
   World::Timers timers;
   PendingSignals signals;
+  Alarms alarms;
   Heap heap;
 };
 

@@ -23,8 +23,9 @@ struct Computation {
 uint64_t name_of_alarm() {
   auto& world = the_world();
   uint64_t name = world.scene().actors[world.current()].lineage;
-  for (const world::Process& process : world.processes()) {
-    if (process.alarm_at == world.next_alarm()) name = trace::mix(name, process.alarms_set);
+  const Nanos next = world.next_alarm();
+  for (const world::Alarm& alarm : world.alarms()) {
+    if (alarm.at == next) name = trace::mix(name, alarm.times_set);
   }
   return name | 1;
 }

@@ -40,6 +40,8 @@ long dispatch(Syscall& call);
 Answer on_socket_call(Syscall& call);  // All but moving bytes.
 Answer on_poll_call(Syscall& call);    // poll, select, epoll.
 Answer on_timer_call(Syscall& call);
+Answer on_alarm_call(Syscall& call);
+Answer on_signal_reader_call(Syscall& call);
 Answer on_queue_call(Syscall& call);
 Answer on_system_v_call(Syscall& call);
 Answer on_notification_call(Syscall& call);

@@ -57,6 +57,7 @@ uint32_t readiness_of(int fd) {
     while (sys(SYS_poll, &asked, 1, 0) == -EINTR) continue;
     outside->set_readiness(asked.revents);
   }
+  if (auto* reader = channel_of<os::SignalReader>(fd)) look_at_signals(*reader);
   return os::readiness(*description(fd));
 }
 
@@ -88,6 +89,7 @@ long ChannelInUse::await(uint32_t event) {
   for (;;) {
     // A socket with a timeout is never restarted: signal(7).
     if (const long error = await_change(deadline)) return error == kRestart && timeout != 0 ? -EINTR : error;
+    if (auto* reader = description_.as<os::SignalReader>()) look_at_signals(*reader);
     const uint32_t events = description_.as<os::Outside>() != nullptr ? readiness_of(fd_) : os::readiness(description_);
     if ((events & (event | POLLHUP | POLLERR)) != 0) return 0;
   }

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "os/io.h"
+#include "os/signal_reader.h"
 #include "runtime/entry/syscalls/descriptors.h"
 
 namespace rankle::runtime {
@@ -40,7 +41,8 @@ Wake wait_for_io(const Syscall& call, uint64_t interests, ObjectId object, Nanos
 // What poll() would show for any descriptor.
 uint32_t readiness_of(int fd);
 
-// A channel during a call that may wait. As in Linux, it stays open until the call returns, whoever closes the descriptor.
+// A channel during a call that may wait. As in Linux, it stays open until the call returns, whoever closes the
+// descriptor.
 class ChannelInUse {
  public:
   ChannelInUse(const Syscall& call, int fd);
@@ -74,5 +76,8 @@ long create_pipe(int* ends, int flags);
 long open_pipe(long placeholder, int flags);
 long create_counter(unsigned count, int flags);
 long read_timer(const Syscall& call);
+// Tells the reader which signals are pending for the caller.
+void look_at_signals(os::SignalReader& reader);
+long read_signals(os::SignalReader& reader, os::Cursor& bytes);
 
 }  // namespace rankle::runtime

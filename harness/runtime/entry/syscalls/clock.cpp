@@ -35,9 +35,6 @@ Nanos origin_of(clockid_t clock) {
   return cpu_time ? 0 : kUptimeAtStart;
 }
 
-Nanos nanos_of(const timeval& time) { return to_nanos(timespec{time.tv_sec, time.tv_usec * kMicrosecond}); }
-timeval to_timeval(Nanos time) { return {time / kSecond, time % kSecond / kMicrosecond}; }
-
 Nanos read_clock(uint64_t site) {
   if (++this_thread().clock_reads >= kReadsOfASpin) yield("clock_gettime", site);
   return the_world().spend(kReadingTakes);
@@ -83,29 +80,6 @@ long sleep(const Syscall& call, clockid_t clock, bool absolute, const timespec* 
   return sleep_until(call, absolute ? deadline_at(clock, time) : deadline_after(time), absolute ? nullptr : remaining);
 }
 
-itimerval get_alarm() {
-  const world::Process& process = the_world().my_process();
-  if (process.alarm_at == kForever) return {};
-  return {to_timeval(process.alarm_interval), to_timeval(std::max(process.alarm_at - the_world().now(), kMicrosecond))};
-}
-
-void set_alarm(const itimerval& alarm) {
-  const Nanos delay = nanos_of(alarm.it_value);
-  const bool off = delay == 0 || delay == kForever;
-  the_world().set_alarm(local.process, off ? kForever : the_world().now() + delay,
-                        std::min(nanos_of(alarm.it_interval), kFarthest));
-}
-
-long use_timer(const Syscall& call, const itimerval* wanted, itimerval* old) {
-  if (call.integer(0) != ITIMER_REAL && wanted != nullptr && nanos_of(wanted->it_value) != 0) {
-    lose_control("the program set a timer of processor time with setitimer, which is not modelled");
-  }
-  const itimerval before = call.integer(0) == ITIMER_REAL ? get_alarm() : itimerval{};
-  if (wanted != nullptr && call.integer(0) == ITIMER_REAL) set_alarm(*wanted);
-  if (old != nullptr) *old = before;
-  return 0;
-}
-
 // Each vDSO function becomes a system call, so that libc's inner calls of them are trapped.
 void redirect_vdso(uintptr_t base) {
   constexpr std::pair<std::string_view, uint32_t> kFunctions[] = {{"__vdso_clock_gettime", SYS_clock_gettime},
@@ -143,6 +117,8 @@ Nanos to_nanos(const timespec& time) {
   return time.tv_sec >= kFarthest / kSecond ? kForever : std::max(time.tv_sec, -1L) * kSecond + time.tv_nsec;
 }
 
+timeval to_timeval(Nanos time) { return {time / kSecond, time % kSecond / kMicrosecond}; }
+
 timespec time_on(clockid_t clock, Nanos time) { return to_timespec(time + origin_of(clock)); }
 
 Nanos deadline_after(const timespec* duration) {
@@ -174,15 +150,6 @@ Answer on_time_call(Syscall& call) {
     case SYS_sched_yield:
       yield("sched_yield", call.site());
       return 0;
-    case SYS_alarm: {
-      const timeval left = get_alarm().it_value;
-      set_alarm({.it_value = {static_cast<unsigned>(call.arg[0]), 0}});
-      return left.tv_sec + (left.tv_usec > 0 ? 1 : 0);
-    }
-    case SYS_setitimer:
-      return use_timer(call, call.pointer<itimerval>(1), call.pointer<itimerval>(2));
-    case SYS_getitimer:
-      return use_timer(call, nullptr, call.pointer<itimerval>(1));
     case SYS_getrusage:
       *call.pointer<rusage>(1) = {.ru_utime = to_timeval(read_clock(call.site()))};
       return 0;

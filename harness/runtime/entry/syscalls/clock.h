@@ -19,6 +19,7 @@ Nanos to_nanos(const timespec& time);  // kForever for a huge one.
 inline timespec to_timespec(Nanos time) { return {time / trace::kSecond, time % trace::kSecond}; }
 
 // What `clock` shows at a virtual time.
+timeval to_timeval(Nanos time);
 timespec time_on(clockid_t clock, Nanos time);
 
 // A null time gives kForever.

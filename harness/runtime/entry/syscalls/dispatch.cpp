@@ -38,6 +38,10 @@ Answer ask_family(Syscall& call, const os::SystemCall& row) {
       return on_descriptor_call(call);
     case os::Family::kTimer:
       return on_timer_call(call);
+    case os::Family::kAlarm:
+      return on_alarm_call(call);
+    case os::Family::kSignalReader:
+      return on_signal_reader_call(call);
     case os::Family::kQueue:
       return on_queue_call(call);
     case os::Family::kSystemV:

@@ -95,6 +95,7 @@ void finish_other_threads() {
   world.my_process().main = world.current();
   world.me().tid = world.my_process().pid;
   reset_signal_handlers();
+  the_world().remove_alarms(local.process, 0);  // Only that of setitimer outlives an exec.
 }
 
 // The dynamic loader runs before the runtime does, and so looks among the real files.

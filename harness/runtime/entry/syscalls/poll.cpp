@@ -43,11 +43,12 @@ struct Watched {
   trace::FixedVector<int, 256> fds;
 };
 
-// An epoll may watch a channel that the kernel keeps.
+// An epoll may watch a channel that the kernel keeps, or the caller's signals.
 void look_outside() {
   const auto open = io().descriptors(local.process);
   for (int fd = 0; fd < std::ssize(open); ++fd) {
-    if (open[fd] != nullptr && open[fd]->as<os::Outside>() != nullptr) readiness_of(fd);
+    if (open[fd] == nullptr) continue;
+    if (open[fd]->as<os::Outside>() != nullptr || open[fd]->as<os::SignalReader>() != nullptr) readiness_of(fd);
   }
 }
 

@@ -38,6 +38,7 @@ long try_once(const Syscall& call, const os::Description& open, bool sending, os
   if (auto* pipe = open.as<os::Pipe>()) return sending ? pipe->write(open, bytes) : pipe->read(open, bytes);
   if (auto* counter = open.as<os::Counter>()) return sending ? counter->write(bytes) : counter->read(bytes);
   if (auto* notifier = open.as<os::Notifier>()) return sending ? -EBADF : notifier->read(bytes);
+  if (auto* reader = open.as<os::SignalReader>()) return sending ? -EINVAL : read_signals(*reader, bytes);
   if (auto* socket = open.as<os::Socket>()) {
     if (sending) return socket->send(bytes, envelope);
     return bytes.left() == 0 && !is_socket_call(call) ? 0 : socket->receive(bytes, envelope);
