@@ -1,4 +1,4 @@
-/* Prints the row of harness/runtime/adapters/python/layouts.h for the Python whose headers it is compiled with. */
+/* Prints the row of harness/runtime/base/python_layouts.h for the Python whose headers it is compiled with. */
 #define Py_BUILD_CORE 1
 #include <Python.h>
 #include <frameobject.h>

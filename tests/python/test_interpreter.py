@@ -85,7 +85,7 @@ def test_layouts_are_those_of_the_headers(python, tmp_path):
     source = BEHAVIOURS.with_name("layout.c")
     subprocess.run(["cc", "-w", f"-I{include}", f"-I{include}/internal", source, "-o", tmp_path / "layout"], check=True)
     row = subprocess.check_output([tmp_path / "layout"], text=True)
-    table = (BEHAVIOURS.parents[2] / "harness/runtime/adapters/python/layouts.h").read_text()
+    table = (BEHAVIOURS.parents[2] / "harness/runtime/base/python_layouts.h").read_text()
     assert row in table.replace(" ", "")
 
 

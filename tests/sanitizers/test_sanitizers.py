@@ -79,6 +79,21 @@ def test_a_loop_that_counts_is_no_livelock(rankle, races):
     rankle.passes(races, "checks_a_flag", options="--schedules 1")
 
 
+@pytest.fixture(scope="module")
+def openmp(compiled, compiler):
+    return compiled("openmp.cpp", "-O1", "-fsanitize=thread", "-fopenmp", compiler=compiler)
+
+
+@pytest.mark.parametrize("behaviour", ["loops", "from_a_thread", "locks", "tasks"])
+def test_correct_openmp_has_no_race(rankle, openmp, behaviour):
+    rankle.passes(openmp, behaviour, options="--schedules 15")
+
+
+@pytest.mark.parametrize("behaviour", ["no_reduction", "no_barrier", "two_names"])
+def test_races_in_openmp_are_still_found(rankle, openmp, behaviour):
+    rankle.finds("data-race", openmp, behaviour, options="--no-shrink", names=["openmp.cpp"])
+
+
 def test_a_race_in_main_without_symbols(rankle, compiled):
     rankle.finds("data-race", compiled("in_main.c", "-fsanitize=thread", "-s", compiler="gcc"))
 

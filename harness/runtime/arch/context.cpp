@@ -1,8 +1,31 @@
 #include "runtime/arch/context.h"
 
+#include <cstddef>
+#include <cstring>
+
 #include "runtime/arch/decoder.h"
+#include "trace/op.h"
 
 namespace rankle::runtime {
+
+uint64_t hash_registers(const ucontext_t& context) {
+  constexpr greg_t kArithmeticFlags = 0x8d5;
+  const greg_t* r = context.uc_mcontext.gregs;
+  uint64_t hash = r[REG_EFL] & kArithmeticFlags;
+  for (int i = 0; i <= REG_RIP; ++i) hash = trace::mix(hash, r[i]);
+  uint64_t words[(sizeof context.uc_mcontext.fpregs->_st + sizeof context.uc_mcontext.fpregs->_xmm) / 8];
+  std::memcpy(words, reinterpret_cast<const char*>(context.uc_mcontext.fpregs) + offsetof(_libc_fpstate, _st),
+              sizeof words);
+  for (const uint64_t word : words) hash = trace::mix(hash, word);
+  return hash;
+}
+
+// A system call, the clock, the processor's number and its random numbers; pushf, which shows the flag; traps.
+bool can_single_step(uintptr_t address) {
+  const auto* code = reinterpret_cast<const uint8_t*>(address);
+  const bool leaves = code[0] == 0x0f && (code[1] == 0x05 || code[1] == 0x31 || code[1] == 0x01 || code[1] == 0xc7);
+  return !leaves && code[0] != 0x9c && code[0] != 0xcc && code[0] != 0x06;
+}
 
 bool reads_timestamp(const ucontext_t& context) {
   const InstructionKind kind = decode(instruction_pointer(context)).kind;

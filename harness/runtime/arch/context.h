@@ -20,6 +20,11 @@ inline void set_stack_pointer(ucontext_t& context, uintptr_t address) {
   context.uc_mcontext.gregs[REG_RSP] = static_cast<greg_t>(address);
 }
 
+inline uintptr_t first_argument(const ucontext_t& context) { return context.uc_mcontext.gregs[REG_RDI]; }
+
+// Of all that a program can compute with.
+uint64_t hash_registers(const ucontext_t& context);
+
 // It holds a system call's number, and then its result.
 inline greg_t& syscall_register(ucontext_t& context) { return context.uc_mcontext.gregs[REG_RAX]; }
 inline std::array<long, 6> syscall_arguments(const ucontext_t& context) {
@@ -36,6 +41,9 @@ inline void set_single_stepping(ucontext_t& context, bool on) {
   greg_t& flags = context.uc_mcontext.gregs[REG_EFL];
   flags = on ? flags | kTrapFlag : flags & ~kTrapFlag;
 }
+
+// Whether the instruction does the same with the trap flag set, and depends only on the registers and memory.
+bool can_single_step(uintptr_t address);
 
 // Whether the next instruction reads the timestamp counter, and doing it in its place.
 bool reads_timestamp(const ucontext_t& context);

@@ -27,7 +27,12 @@ bool add_detour(uintptr_t function, const Detour& detour) {
   uintptr_t next = function;
   while (next < function + kJumpSize) {
     const Instruction instruction = decode(next);
-    original.moved(instruction);
+    if (instruction.kind == InstructionKind::kCall && instruction.memory.empty() && instruction.target != 0) {
+      // It returns to its own place, which the unwind tables know: lea next(%rip), %r11; push %r11
+      original.relative("\x4c\x8d\x1d"sv, next + instruction.size).bytes("\x41\x53"sv).jump(instruction.target);
+    } else {
+      original.moved(instruction);
+    }
     next += std::max<uint8_t>(instruction.size, 1);
   }
   return stub.install() && original.jump(next).install() && Code(function).jump(entry).install();

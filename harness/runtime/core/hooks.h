@@ -60,6 +60,9 @@ bool is_program_memory(uintptr_t address);
 // Calls that a sanitizer makes for itself, and that would only clutter the trace.
 Answer on_own_call(Syscall& call);
 
+// If set, it is called when a thread goes on after a step or a wait.
+extern void (*on_resume)();
+
 // Leaves out those to the innermost frames of the writer's stack.
 uint64_t instrumented_writes();
 
@@ -70,18 +73,5 @@ bool in_handshake();
 // For a private futex wait or wake. True if it belonged to the handshake, and is done.
 bool shake_hands(bool waits);
 }  // namespace sanitizers
-
-namespace spin {
-constexpr uint32_t kLongestStreak = 2000;  // Steps in a row before an actor must let the others run.
-
-// Called in each lap by an actor that has run for long. It waits until nothing else can run, or `object` is woken.
-void give_way(const char* call, uint64_t site, ObjectId object = kNone);
-
-// Called after each system call, since a loop may be made of those that take no step.
-void note_call(const Syscall& call, long result);
-
-// The nudge, and SIGTRAP. Returns whether the signal was ours.
-bool on_signal(int signal, siginfo_t* info, ucontext_t* context);
-}  // namespace spin
 
 }  // namespace rankle::runtime

@@ -5,12 +5,10 @@
 #include <sys/resource.h>
 #include <sys/uio.h>
 
-#include <charconv>
 #include <cstring>
-#include <string_view>
 
 #include "protocol/station.h"
-#include "runtime/base/syscall.h"
+#include "runtime/base/maps.h"
 
 namespace rankle::runtime {
 namespace {
@@ -41,22 +39,14 @@ bool DirtyPages::add_range(const Range& range) {
 bool DirtyPages::add_fresh_range(uintptr_t begin, uintptr_t end) { return add_range({begin, end, true}); }
 
 bool DirtyPages::read_mappings() {
-  char* const text = reinterpret_cast<char*>(buffer_);
-  const long fd = traceless_sys(SYS_open, "/proc/self/maps", O_RDONLY);
-  size_t size = 0;
-  for (long more = 0; (more = traceless_sys(SYS_read, fd, text + size, sizeof buffer_ - size)) > 0;) size += more;
-  traceless_sys(SYS_close, fd);
-  if (size == 0 || size == sizeof buffer_) return false;
-  for (std::string_view rest(text, size); !rest.empty(); rest.remove_prefix(rest.find('\n') + 1)) {
-    const std::string_view line = rest.substr(0, rest.find('\n'));
-    Range range{};
-    const char* dash = std::from_chars(line.begin(), line.end(), range.begin, 16).ptr;
-    const char* rights = std::from_chars(dash + 1, line.end(), range.end, 16).ptr + 1;
-    if (rights[1] != 'w' || rights[3] != 'p') continue;
-    if (line.ends_with("[stack]") && !add_fresh_range(range.begin - kStackGrowth, range.begin)) return false;
-    if (!add_range(range)) return false;
-  }
-  return true;
+  bool fits = true;
+  const auto add = [&](const Mapping& mapping) {
+    const auto [begin, end] = mapping.range;
+    if (!mapping.writable || mapping.shared) return;
+    if (mapping.path == "[stack]") fits &= add_fresh_range(begin - kStackGrowth, begin);
+    fits &= add_range({begin, end});
+  };
+  return for_each_mapping({reinterpret_cast<char*>(buffer_), sizeof buffer_}, add) && fits;
 }
 
 bool DirtyPages::add_page(uintptr_t address, const Range& range, bool at_start) {

@@ -1,40 +1,26 @@
 #include "runtime/core/shared_words.h"
 
-#include <fcntl.h>
-
-#include <charconv>
 #include <utility>
 
-#include "runtime/base/buffer.h"
-#include "runtime/base/words.h"
+#include "runtime/base/maps.h"
 #include "runtime/core/carrier.h"
 
 namespace rankle::runtime {
 namespace {
 
-uint64_t take_number(std::string_view& text, char separator, int base) {
-  const std::string_view digits = take_item(text, separator);
-  uint64_t number = 0;
-  std::from_chars(digits.begin(), digits.end(), number, base);
-  return number;
-}
-
 // Names the byte of a file or of shared memory that the process sees at this address. 0: the memory is its own.
 uint64_t backing_of(ProcessId process, uintptr_t address) {
-  const File file(Text<64>("/proc/", the_world().processes()[process].real_pid, "/maps").c_str(), O_RDONLY);
-  Buffer maps;
-  if (!maps.read_from(file.fd()))
+  static char lines[8192];
+  uint64_t backing = 0;
+  const auto look = [&](const Mapping& mapping) {
+    if (!mapping.shared || !mapping.range.holds(address)) return;
+    backing = trace::mix(trace::mix(trace::mix(1, mapping.device), mapping.inode),
+                         mapping.offset + address - mapping.range.begin) |
+              1;
+  };
+  if (!for_each_mapping(lines, look, Text<64>("/proc/", the_world().processes()[process].real_pid, "/maps").c_str()))
     lose_control("rankle cannot read the memory map of a process that waits on shared memory");
-  for (std::string_view lines = maps.view(); !lines.empty();) {
-    std::string_view line = take_item(lines, '\n');
-    const uint64_t begin = take_number(line, '-', 16);
-    if (address < begin || address >= take_number(line, ' ', 16)) continue;
-    if (!take_item(line, ' ').ends_with('s')) break;
-    const uint64_t offset = take_number(line, ' ', 16) + (address - begin);
-    const uint64_t device = trace::hash_text(take_item(line, ' '));
-    return trace::mix(trace::mix(device, take_number(line, ' ', 10)), offset) | 1;
-  }
-  return 0;
+  return backing;
 }
 
 class Word {

@@ -7,6 +7,7 @@
 #include "runtime/core/call.h"
 #include "runtime/core/hooks.h"
 #include "runtime/core/page_guard.h"
+#include "runtime/core/spin/spin.h"
 #include "runtime/core/steps.h"
 #include "runtime/core/trap.h"
 

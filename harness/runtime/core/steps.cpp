@@ -4,6 +4,7 @@
 #include "runtime/base/syscall.h"
 #include "runtime/core/hooks.h"
 #include "runtime/core/signals.h"
+#include "runtime/core/spin/spin.h"
 #include "runtime/core/trap.h"
 #include "runtime/core/zygote.h"
 
@@ -38,6 +39,7 @@ void resume(ActorId self) {
   auto& world = the_world();
   if (world.over()) describe_and_pass_on(self);
   threads[self].clock_reads = 0;
+  if (sanitizers::on_resume != nullptr) sanitizers::on_resume();
   if (world.settings().detailed) journal_step(self);
 }
 
@@ -126,7 +128,7 @@ bool must_give_way(const Op& op) {
     if (op.object != kNone) world.touch(op.object, op.access);
     return false;
   }
-  if (world.me().streak >= spin::kLongestStreak && !op.minor) spin::give_way(call, op.site);
+  if (spin::is_suspected(spin::Lap::kStep, world.me().streak) && !op.minor) spin::give_way(call, op.site);
   if (op.minor && !world.settings().detailed && !world.has_signal() && world.take_minor_step(op)) {
     this_thread().clock_reads = 0;
     if (!offer_hold_up()) return false;

@@ -12,26 +12,14 @@
 #include <cstdio>
 #include <cstring>
 
+#include "runtime/base/python_layouts.h"
 #include "watch/recorder/recorder.h"
 
 namespace rankle::watch {
 namespace {
 
-// For the versions that do not export faulthandler's _Py_DumpTraceback: offsets from their headers.
-struct Layout {
-  const char* version;
-  const char* line_function;
-  int thread_frame;
-  int frame_previous;
-  int frame_code;
-  int code_file;  // The function's name follows it.
-  int ascii_text;
-};
-constexpr Layout kLayouts[] = {{"3.9.", "PyFrame_GetLineNumber", 24, 24, 32, 104, 48},
-                               {"3.10.", "PyFrame_GetLineNumber", 24, 24, 32, 104, 48},
-                               {"3.13.", "PyUnstable_InterpreterFrame_GetLine", 72, 8, 0, 112, 40}};
-constexpr int kObjectType = 8;
-constexpr int kStringState = 32;
+using namespace runtime::python;
+
 constexpr char kCompactAscii = 0x60;
 constexpr int kDeepest = 100;
 
@@ -43,20 +31,22 @@ const Layout* layout = nullptr;
 void* thread_states[kMaxThreads];
 char text[sizeof(ThreadRecord::python)];
 
-char* pointer_at(void* object, int offset) { return *reinterpret_cast<char**>(static_cast<char*>(object) + offset); }
+char* pointer_at(void* object, size_t offset) { return *reinterpret_cast<char**>(static_cast<char*>(object) + offset); }
 
 // Other strings are stored after a longer header, in Latin-1 or wider.
-const char* string_at(void* object, int offset) {
+const char* string_at(void* object, size_t offset) {
   const char* string = pointer_at(object, offset);
-  return (string[kStringState] & kCompactAscii) == kCompactAscii ? string + layout->ascii_text : "?";
+  return (string[kTextState] & kCompactAscii) == kCompactAscii ? string + layout->ascii_text : "?";
 }
 
 void walk_frames(void* state) {
   size_t used = 0;
   char* frame = pointer_at(state, layout->thread_frame);
   for (int depth = 0; frame && depth < kDeepest && used < sizeof text; ++depth) {
-    // Where C calls Python there is a frame without code.
-    if (char* code = pointer_at(frame, layout->frame_code); pointer_at(code, kObjectType) == code_type) {
+    // Where C calls Python there is a frame without code. From 3.14 the reference has tags in its low bits.
+    char* code = pointer_at(frame, layout->frame_code);
+    code -= reinterpret_cast<uintptr_t>(code) % sizeof(void*);
+    if (pointer_at(code, kObjectType) == code_type) {
       used += std::snprintf(text + used, sizeof text - used, "  File \"%.500s\", line %d in %.200s\n",
                             string_at(code, layout->code_file), line_of(frame), string_at(code, layout->code_file + 8));
     }
@@ -94,9 +84,13 @@ void find_python() {
   if (const auto version = find<const char* (*)()>("Py_GetVersion")) {
     dump_traceback = find<decltype(dump_traceback)>("_Py_DumpTraceback");
     code_type = find<const void*>("PyCode_Type");
+    // Some versions do not export faulthandler's function.
     for (const Layout& known : kLayouts) {
-      if (std::strncmp(version(), known.version, std::strlen(known.version)) != 0) continue;
-      line_of = find<decltype(line_of)>(known.line_function);
+      char prefix[16];
+      const int size = std::snprintf(prefix, sizeof prefix, "3.%d.", known.minor);
+      if (std::strncmp(version(), prefix, size) != 0 || known.thread_frame == 0) continue;
+      line_of =
+          find<decltype(line_of)>(known.minor <= 10 ? "PyFrame_GetLineNumber" : "PyUnstable_InterpreterFrame_GetLine");
       layout = &known;
     }
     if (dump_traceback || line_of) store(this_thread_state, find<void* (*)()>("PyGILState_GetThisThreadState"));

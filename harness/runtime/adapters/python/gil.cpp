@@ -2,11 +2,11 @@
 
 #include <pthread.h>
 
-#include "runtime/adapters/python/layouts.h"
 #include "runtime/adapters/python/objects.h"
 #include "runtime/adapters/python/origin.h"
 #include "runtime/adapters/python/tracing.h"
 #include "runtime/core/hooks.h"
+#include "runtime/core/spin/spin.h"
 
 namespace rankle::runtime::python {
 
@@ -28,10 +28,7 @@ struct Gil {
 };
 
 constexpr uint32_t kQuietInImport = 1 << 30;  // Our part of Actor::quiet.
-// A library that runs this long without a scheduling point may be spinning, and gets one now and then.
-constexpr uint32_t kPatience = 100'000;
-constexpr uint32_t kSpinStride = 64;
-constexpr uint32_t kLongStreak = 1000;
+constexpr uint32_t kSpinStride = 64;          // A library that may be spinning gets a step at one switch in this many.
 
 struct State {
   Gil* gil;
@@ -113,9 +110,11 @@ void before_taking() {
   if (!has_rivals(thread)) return;
   const Switch kind = switch_at(Frame::innermost(thread));
   const uint32_t passed_over = kind == Switch::kNever ? ++state.passed_over : 0;
-  if (kind == Switch::kNever && (passed_over < kPatience || passed_over % kSpinStride != 0)) return;
-  // A thread that takes only minor steps is never made to give way.
-  step_for_gil(OpKind::kProceed, kind == Switch::kMinor && the_world().me().streak < kLongStreak, "Python");
+  if (kind == Switch::kNever &&
+      (!spin::is_suspected(spin::Lap::kPassedOver, passed_over) || passed_over % kSpinStride != 0))
+    return;
+  step_for_gil(OpKind::kProceed,
+               kind == Switch::kMinor && !spin::is_suspected(spin::Lap::kMinorStep, the_world().me().streak), "Python");
   state.passed_over = passed_over;
 }
 
@@ -146,7 +145,7 @@ bool is_private_to_interpreter(const Op& op) {
 // the search's preemptions and faults away from the program.
 bool is_lone_teardown(const Op& op) {
   const world::World& world = the_world();
-  if (interpreter.is_finalizing() == 0 || ++state.teardown_calls % kLongStreak == 0) return false;
+  if (interpreter.is_finalizing() == 0 || ++state.teardown_calls % spin::most(spin::Lap::kMinorStep) == 0) return false;
   const bool locks = (op.kind == OpKind::kLock || op.kind == OpKind::kUnlock) && op.object != kNone &&
                      world.objects()[op.object].scope != kNone && (world.held(op.object) & op.blocked_by) == 0;
   if (!locks && (op.kind != OpKind::kProceed || op.object != kNone)) return false;

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 
-#include "runtime/adapters/python/layouts.h"
 #include "runtime/base/elf.h"
 #include "runtime/base/words.h"
 
@@ -31,7 +30,8 @@ const Layout* layout_of(std::string_view version) {
   if (contains(version, "free-threading") || dlsym(RTLD_DEFAULT, "PyModule_Create2TraceRefs") != nullptr)
     return nullptr;
   for (const Layout& layout : kLayouts) {
-    if (version.starts_with(Text<8>("3.", layout.minor, ".").view())) return &layout;
+    if (layout.minor >= kFirstControlled && version.starts_with(Text<8>("3.", layout.minor, ".").view()))
+      return &layout;
   }
   return nullptr;
 }

@@ -4,6 +4,7 @@
 // addresses, and with them other hashes and orders, than the run that it repeats.
 #pragma once
 
+#include "runtime/base/python_layouts.h"
 #include "runtime/core/api.h"
 
 namespace rankle::runtime::python {
@@ -11,27 +12,6 @@ namespace rankle::runtime::python {
 struct Object;
 struct ThreadState;
 using AuditHook = int (*)(const char* event, Object* arguments, void* data);
-
-// Offsets, from the headers of one minor version. CPython keeps them for all of its patch releases, and
-// tests/python/layout.c compares them with the headers of the installed ones. 0: this version has no such field.
-struct Layout {
-  uint16_t minor;
-  uint16_t thread_frame;     // The innermost frame, if the thread state holds it.
-  uint16_t thread_cframe;    // The C frame of the innermost evaluation loop.
-  uint16_t cframe_frame;     // Its innermost frame.
-  uint16_t cframe_previous;  // The C frame of the loop outside it.
-  uint16_t eval_breaker;     // In the interpreter's state, where the request to drop the GIL follows it.
-  uint16_t frame_code;
-  uint16_t frame_previous;
-  uint16_t frame_position;
-  uint16_t frame_owner;
-  uint16_t frame_locals;
-  uint16_t code_file;  // Its name follows it.
-  uint16_t code_first_line;
-  uint16_t code_bytes;
-  uint16_t ascii_text;
-  uint16_t compact_text;
-};
 
 struct Interpreter {
   // Null: a version that rankle does not know.

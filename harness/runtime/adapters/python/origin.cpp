@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "runtime/adapters/python/layouts.h"
 #include "runtime/base/words.h"
 
 namespace rankle::runtime::python {

@@ -1,7 +1,6 @@
 #include "runtime/adapters/sanitizers/accesses.h"
 
 #include <algorithm>
-#include <bit>
 #include <bitset>
 #include <charconv>
 #include <cstring>
@@ -9,6 +8,7 @@
 #include "runtime/base/elf.h"
 #include "runtime/base/syscall.h"
 #include "runtime/core/hooks.h"
+#include "runtime/core/spin/spin.h"
 #include "runtime/core/steps.h"
 #include "runtime/entry/threads/once.h"
 
@@ -41,32 +41,13 @@ std::bitset<kPageSize> racy_offsets;  // Within a page, so that most sites are t
 uint64_t writes;                      // By instrumented code, outside the near stack.
 
 // A thread is taken to spin when it comes back to an access with the same registers and near stack, and nothing has
-// been written since. The access to compare with moves on at each power of two, as in Brent's search for a cycle.
-struct Lap {
-  uint64_t writes;
-  uint64_t epoch;
-  uint64_t state;
-  uint32_t accesses;
-  uint32_t repeats;
-};
-Lap laps[trace::kMaxActors];
-
-bool goes_round(const Caller& caller) {
-  Lap& lap = laps[the_world().current()];
-  const uint64_t epoch = the_world().state().epoch;
-  if (lap.writes != writes || lap.epoch != epoch) {
-    lap = {.writes = writes, .epoch = epoch};
-    return false;
-  }
+// been written since.
+bool spins(const Caller& caller) {
+  if (spin::has_moved_on(writes)) return false;
   uint64_t state = caller.argument[0];
   for (const uint64_t word : caller.preserved) state = trace::mix(state, word);
   for (const uint64_t word : std::span(&caller.return_address, kNearStack / 8)) state = trace::mix(state, word);
-  if (state == lap.state) return lap.accesses = 2, ++lap.repeats > 1;
-  if (std::has_single_bit(++lap.accesses) && (lap.repeats == 0 || lap.accesses >= 64)) {
-    lap.state = state;
-    lap.repeats = 0;
-  }
-  return false;
+  return spin::comes_back_to(state, 1);
 }
 
 bool is_alone() {
@@ -81,7 +62,7 @@ ObjectId step_on(const Caller& caller, const void* address, OpKind kind, Access 
                        world.find_object(ObjectKind::kMemory, local.process, to_register(address)) == kNone;
   const ObjectId object =
       crowded ? shared_object_at(ObjectKind::kMemory, address) : object_at(ObjectKind::kMemory, address);
-  if (goes_round(caller)) spin::give_way(call, caller.return_address, object);
+  if (spins(caller)) spin::give_way(call, caller.return_address, object);
   step({.kind = kind, .access = access, .object = object, .site = caller.return_address}, call);
   // The page may be mapped in another process too.
   if (world.state().live_processes > 1) world.touch(shared_object_at(ObjectKind::kMemory, address), access);

@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "runtime/adapters/sanitizers/accesses.h"
+#include "runtime/adapters/sanitizers/openmp.h"
 #include "runtime/adapters/sanitizers/races.h"
 #include "runtime/base/elf_file.h"
 #include "runtime/core/hooks.h"
@@ -29,6 +30,8 @@ bool comes_before_runtime(const Module& module) {
 }
 
 }  // namespace
+
+void (*on_resume)();
 
 bool present() { return __sanitizer_set_report_path != nullptr; }
 
@@ -60,6 +63,7 @@ void attach() {
   file.for_each_function([&](std::string_view name, const Elf64_Sym& symbol) {
     const uintptr_t function = module.bias() + symbol.st_value;
     offer_for_reports(name, function);
+    openmp::offer(name, {function, function + symbol.st_size});
     const std::optional<Detour> detour = detour_for(name);
     if (detour && !add_detour(function, *detour)) {
       refuse(Text("rankle cannot patch ", name, " in this build of ThreadSanitizer; try the other compiler's"));
@@ -68,6 +72,7 @@ void attach() {
   if (!take_over_reports()) {
     refuse("ThreadSanitizer's symbols have been stripped from the program; test it without strip or -s");
   }
+  openmp::attach();
 }
 
 }  // namespace rankle::runtime::sanitizers

@@ -2,6 +2,7 @@
 //
 // Its pthread_create waits on a futex until the new thread has registered itself. Here the new thread does that at
 // once, within its parent's step, so that the search sees one spawn and one start, as in any other build.
+#include "runtime/adapters/sanitizers/openmp.h"
 #include "runtime/core/hooks.h"
 #include "runtime/core/steps.h"
 
@@ -37,6 +38,7 @@ bool is_background_thread(void* (*routine)(void*)) {
 
 bool expect_handshake(bool visible, uint64_t site) {
   auto& world = the_world();
+  if (has_thread_sanitizer()) openmp::attach();
   handshake = {has_thread_sanitizer(), visible, world.current(), world.actors().size() - 1, world.scene().step, site};
   return handshake.open;
 }

@@ -5,6 +5,7 @@
 
 #include "protocol/sanitizer_names.h"
 #include "runtime/adapters/sanitizers/accesses.h"
+#include "runtime/adapters/sanitizers/openmp.h"
 #include "runtime/arch/patch.h"
 #include "runtime/base/elf.h"
 #include "runtime/core/hooks.h"
@@ -178,7 +179,9 @@ bool handle_report(void* raw, bool suppressed) {
     const auto sites = access.sites();
     const ActorId actor = actor_of(report, access.thread);
     const bool on_stream = actor != kNone && world.actors()[actor].kind == world::ActorKind::kStream;
-    if (on_stream || std::any_of(sites.begin(), sites.end(), is_in_stand_in)) return true;
+    if (on_stream || openmp::is_own_access(access.trace.frames()) ||
+        std::any_of(sites.begin(), sites.end(), is_in_stand_in))
+      return true;
   }
   for (MemoryAccess& access : accesses) remember_sites(access);
   if (!suppressed && !world.settings().ignore_races) report_race(report, accesses[0], accesses[1]);

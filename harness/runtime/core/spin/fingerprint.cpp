@@ -1,12 +1,8 @@
 #include "runtime/core/spin/fingerprint.h"
 
-#include <fcntl.h>
 #include <unwind.h>
 
-#include <charconv>
-#include <cstring>
-
-#include "runtime/base/syscall.h"
+#include "runtime/base/maps.h"
 #include "runtime/core/hooks.h"
 #include "runtime/core/steps.h"
 #include "runtime/core/trap.h"
@@ -14,7 +10,6 @@
 namespace rankle::runtime::spin {
 namespace {
 
-constexpr uintptr_t kPage = 4096;
 constexpr uintptr_t kRuntimeFrames = 1 << 16;      // What the runtime may have left below the program's stack.
 constexpr uintptr_t kShadow = uintptr_t{1} << 36;  // No mapping of the program itself is as large.
 
@@ -26,12 +21,6 @@ constexpr uint64_t kFileOrShared = uint64_t{1} << 61;
 char lines[8192];
 uint64_t page_entries[2048];
 
-struct Mapping {
-  uintptr_t begin = 0;
-  uintptr_t end = 0;
-  bool shared = false;
-};
-
 class Hasher {
  public:
   explicit Hasher(uintptr_t stack) : stack_(stack & -8), pagemap_(sys(SYS_open, "/proc/self/pagemap", O_CLOEXEC)) {}
@@ -41,17 +30,12 @@ class Hasher {
 
   uint64_t hash() const { return hash_; }
 
-  // A line of /proc/self/maps: "begin-end rwxp offset device inode path".
-  void add_line(std::string_view line) {
-    Mapping mapping;
-    const char* dash = std::from_chars(line.begin(), line.end(), mapping.begin, 16).ptr;
-    const char* modes = std::from_chars(dash + 1, line.end(), mapping.end, 16).ptr + 1;
-    if (modes[0] != 'r' || modes[1] != 'w' || mapping.end - mapping.begin >= kShadow) return;
-    if (line.find("/memfd:rankle-") != std::string_view::npos) return;
-    mapping.shared = modes[3] == 's';
-    if (sanitizers::has_thread_sanitizer() && !mapping.shared && !sanitizers::is_program_memory(mapping.begin)) return;
-    for (uintptr_t page = mapping.begin; page < mapping.end; page += std::size(page_entries) * kPage) {
-      add_pages(page, std::min((mapping.end - page) / kPage, std::size(page_entries)), mapping.shared);
+  void add(const Mapping& mapping) {
+    const auto [begin, end] = mapping.range;
+    if (!mapping.writable || end - begin >= kShadow || mapping.is_rankles()) return;
+    if (sanitizers::has_thread_sanitizer() && !mapping.shared && !sanitizers::is_program_memory(begin)) return;
+    for (uintptr_t page = begin; page < end; page += std::size(page_entries) * kPageSize) {
+      add_pages(page, std::min((end - page) / kPageSize, std::size(page_entries)), mapping.shared);
     }
   }
 
@@ -66,23 +50,23 @@ class Hasher {
  private:
   void add_pages(uintptr_t first, size_t count, bool shared) {
     const auto size = static_cast<long>(count * sizeof(uint64_t));
-    if (sys(SYS_pread64, pagemap_, page_entries, size, first / kPage * sizeof(uint64_t)) != size) {
+    if (sys(SYS_pread64, pagemap_, page_entries, size, first / kPageSize * sizeof(uint64_t)) != size) {
       hash_ = trace::mix(hash_, ++failures_);  // What cannot be read never repeats.
       return;
     }
     for (size_t i = 0; i < count; ++i) {
       const bool written =
           (page_entries[i] & kPresentOrSwapped) != 0 && (shared || (page_entries[i] & kFileOrShared) == 0);
-      if (written && !is_runtime_memory(first + i * kPage)) add_page(first + i * kPage);
+      if (written && !is_runtime_memory(first + i * kPageSize)) add_page(first + i * kPageSize);
     }
   }
 
   // PyTorch's heap is hundreds of megabytes, so this goes as fast as memory does. A page of zeroes still adds nothing.
   void add_page(uintptr_t page) {
-    if (stack_ - 1 - page < kRuntimeFrames + kPage) return add_words(page, page + kPage);
+    if (stack_ - 1 - page < kRuntimeFrames + kPageSize) return add_words(page, page + kPageSize);
     uint64_t lanes[4] = {};
     for (const auto* word = reinterpret_cast<const uint64_t*>(page);
-         word != reinterpret_cast<uint64_t*>(page + kPage);) {
+         word != reinterpret_cast<uint64_t*>(page + kPageSize);) {
 #pragma GCC unroll 4
       for (uint64_t& lane : lanes) lane = trace::mix(lane, *word++);
     }
@@ -131,18 +115,8 @@ Context context_of_caller() {
 
 uint64_t hash_memory(uintptr_t stack) {
   Hasher hasher(stack);
-  const long maps = sys(SYS_open, "/proc/self/maps", O_CLOEXEC);
-  if (maps < 0) lose_control("rankle cannot read /proc/self/maps; the program may have run out of descriptors");
-  size_t kept = 0;
-  for (long got = 0; (got = sys(SYS_read, maps, lines + kept, sizeof lines - kept)) > 0;) {
-    std::string_view rest(lines, kept + got);
-    for (size_t end = 0; (end = rest.find('\n')) != std::string_view::npos; rest.remove_prefix(end + 1)) {
-      hasher.add_line({rest.data(), end});
-    }
-    kept = rest.size();
-    std::memmove(lines, rest.data(), kept);
-  }
-  sys(SYS_close, maps);
+  if (!for_each_mapping(lines, [&](const Mapping& mapping) { hasher.add(mapping); }))
+    lose_control("rankle cannot read /proc/self/maps; the program may have run out of descriptors");
   if (sanitizers::has_thread_sanitizer()) {
     uintptr_t top = 0;
     unwind(find_top, &top);

@@ -1,10 +1,11 @@
+// Busy loops that take steps. Each must let the others run, and one that provably goes nowhere is a polling loop.
+//
 // Now and then, an actor that has given way is watched for a few steps while it runs alone. If its registers and all
 // memory come back to what they were, its next waits count as polls, and the world's rules for polling apply.
-// Busy loops that take steps. Each must let the others run, and one that provably goes nowhere is a polling loop.
 #include <utility>
-#include "runtime/core/hooks.h"
 
 #include "runtime/core/spin/fingerprint.h"
+#include "runtime/core/spin/spin.h"
 #include "runtime/core/steps.h"
 
 namespace rankle::runtime::spin {
@@ -17,7 +18,6 @@ constexpr uint32_t kLongestBackoff = 255;
 constexpr uint32_t kFirstTrust = 16;
 constexpr uint32_t kLongestTrust = 8192;  // Far fewer polls than make a livelock.
 constexpr uint32_t kStepsOfAPoll = 4;
-constexpr uint32_t kCallsOfALoop = 20'000;
 
 struct Window {
   uint32_t left;
@@ -100,7 +100,7 @@ void give_way(const char* call, uint64_t site, ObjectId object) {
         .site = site});
   if (world.state().epoch != epoch) return;
   if (watched) watch.window = {.left = kLapsWatched, .turns = world.taken().turns.size()};
-  if (polls || watched) world.me().streak = kLongestStreak - (polls ? kStepsOfAPoll : 0);
+  if (polls || watched) world.me().streak = most(Lap::kStep) - (polls ? kStepsOfAPoll : 0);
 }
 
 void note_call(const Syscall& call, long result) {
@@ -109,8 +109,8 @@ void note_call(const Syscall& call, long result) {
   if (call.number == SYS_read || call.number == SYS_readv) watch.offset += std::max(result, 0L);
   if (call.number == SYS_openat || call.number == SYS_lseek) watch.offset = 0;
   if (watch.last_step != world.scene().step) watch.calls = 0;
-  if (world.me().quiet == 0 && ++watch.calls > kCallsOfALoop &&
-      (world.me().streak += kStepsOfAPoll) >= kLongestStreak) {
+  if (world.me().quiet == 0 && is_suspected(Lap::kSystemCall, watch.calls++) &&
+      is_suspected(Lap::kStep, world.me().streak += kStepsOfAPoll)) {
     give_way(call.name(), call.site());
   }
   watch.last_step = world.scene().step;

@@ -6,12 +6,12 @@
 // address, which is the same in every run. Any other trial leaves no trace.
 //
 // A debugger needs those traps for itself. Under one, the state at one nudge is compared with that at later ones.
-#include <cstring>
 #include <utility>
 
-#include "runtime/core/hooks.h"
+#include "runtime/arch/context.h"
 #include "runtime/core/signals.h"
 #include "runtime/core/spin/fingerprint.h"
+#include "runtime/core/spin/spin.h"
 #include "runtime/core/spin/stall.h"
 #include "runtime/core/steps.h"
 #include "runtime/core/trap.h"
@@ -19,9 +19,6 @@
 namespace rankle::runtime::spin {
 namespace {
 
-constexpr greg_t kTrapFlag = 0x100;
-constexpr greg_t kArithmeticFlags = 0x8d5;
-constexpr uintptr_t kRedZone = 128;
 constexpr uint32_t kFirstTrust = 64;
 constexpr uint32_t kLongestTrust = 8192;
 
@@ -57,30 +54,18 @@ constinit Sample samples[64]{};
 
 uint64_t idle_steps;  // Taken by threads of this process that only spun on.
 
-Place place_of(const ucontext_t& context) {
-  const greg_t* r = context.uc_mcontext.gregs;
-  uint64_t hash = r[REG_EFL] & kArithmeticFlags;
-  for (int i = 0; i <= REG_RIP; ++i) hash = trace::mix(hash, r[i]);
-  uint64_t words[(sizeof context.uc_mcontext.fpregs->_st + sizeof context.uc_mcontext.fpregs->_xmm) / 8];
-  std::memcpy(words, reinterpret_cast<const char*>(context.uc_mcontext.fpregs) + offsetof(_libc_fpstate, _st),
-              sizeof words);
-  for (const uint64_t word : words) hash = trace::mix(hash, word);
-  return {r[REG_RIP], hash};
-}
+Place place_of(const ucontext_t& context) { return {instruction_pointer(context), hash_registers(context)}; }
 
-uint64_t memory_of(const ucontext_t& context) { return hash_memory(context.uc_mcontext.gregs[REG_RSP] - kRedZone); }
+uint64_t memory_of(const ucontext_t& context) { return hash_memory(stack_pointer(context) - kRedZone); }
 
-// A system call, the clock and the runtime are not part of the cycle's state, and pushf would show the trap flag.
-bool can_step(uintptr_t address) {
-  const auto* code = reinterpret_cast<const uint8_t*>(address);
-  const bool leaves = code[0] == 0x0f && (code[1] == 0x05 || code[1] == 0x31 || code[1] == 0x01 || code[1] == 0xc7);
-  return !is_runtime_code(address) && !leaves && code[0] != 0x9c && code[0] != 0xcc;
+// The runtime is not part of the cycle's state.
+bool can_step(const ucontext_t& context) {
+  return !is_runtime_code(instruction_pointer(context)) && can_single_step(instruction_pointer(context));
 }
 
 void set_trap_flag(ucontext_t& context) {
-  greg_t* r = context.uc_mcontext.gregs;
-  if (trial.phase != Phase::kOff && (trial.left == 0 || !can_step(r[REG_RIP]))) trial.phase = Phase::kOff;
-  r[REG_EFL] = trial.phase == Phase::kOff ? r[REG_EFL] & ~kTrapFlag : r[REG_EFL] | kTrapFlag;
+  if (trial.phase != Phase::kOff && (trial.left == 0 || !can_step(context))) trial.phase = Phase::kOff;
+  set_single_stepping(context, trial.phase != Phase::kOff);
 }
 
 // Returns whether the thread's state must still be what it was.
@@ -147,7 +132,7 @@ void compare_with_last_nudges(const ucontext_t& context) {
   const uint64_t memory = seen ? memory_of(context) : 0;
   if (seen && memory == sample.memory) {
     continue_on_thread_stack([](ucontext_t& same) {
-      while (yield_once(same.uc_mcontext.gregs[REG_RIP])) {
+      while (yield_once(instruction_pointer(same))) {
       }
     });
   }
@@ -157,20 +142,18 @@ void compare_with_last_nudges(const ucontext_t& context) {
 }  // namespace
 
 bool on_signal(int signal, siginfo_t* info, ucontext_t* context) {
-  const greg_t* r = context->uc_mcontext.gregs;
-  const bool stepping = (r[REG_EFL] & kTrapFlag) != 0;
   if (signal == protocol::kNudgeSignal) {
-    if (stepping || is_runtime_code(r[REG_RIP]) || !in_control()) return true;
+    if (is_single_stepping(*context) || is_runtime_code(instruction_pointer(*context)) || !in_control()) return true;
     const uint32_t instructions = note_nudge();
     if (instructions == 0) return true;
     if (is_debugged()) return compare_with_last_nudges(*context), true;
     trial = {.phase = Phase::kSeek, .left = instructions};
-    if (!can_step(r[REG_RIP])) note_call_in_stall();
+    if (!can_step(*context)) note_call_in_stall();
   } else if (info->si_code != TRAP_TRACE) {
     return false;
   } else if (trial.phase != Phase::kOff) {
     advance(*context);
-    if (trial.phase == Phase::kSeek && !can_step(r[REG_RIP])) note_call_in_stall();
+    if (trial.phase == Phase::kSeek && !can_step(*context)) note_call_in_stall();
   }
   set_trap_flag(*context);
   return true;

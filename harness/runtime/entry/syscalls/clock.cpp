@@ -13,6 +13,7 @@
 #include "runtime/base/elf.h"
 #include "runtime/base/real.h"
 #include "runtime/core/call.h"
+#include "runtime/core/spin/spin.h"
 #include "runtime/core/steps.h"
 
 namespace rankle::runtime {
@@ -25,8 +26,6 @@ using trace::kSecond;
 constexpr Nanos kRealtimeAtStart = 2'051'222'400 * kSecond;
 constexpr Nanos kUptimeAtStart = 1000 * kSecond;
 constexpr Nanos kReadingTakes = 100;
-constexpr uint32_t kReadsOfASpin =
-    1000;  // This many reads with no step between them are a loop that watches the clock.
 constexpr Nanos kFarthest = kForever / 2;  // Programs write "no timeout" as a huge one.
 
 Nanos origin_of(clockid_t clock) {
@@ -36,7 +35,7 @@ Nanos origin_of(clockid_t clock) {
 }
 
 Nanos read_clock(uint64_t site) {
-  if (++this_thread().clock_reads >= kReadsOfASpin) yield("clock_gettime", site);
+  if (spin::is_suspected(spin::Lap::kClockRead, ++this_thread().clock_reads)) yield("clock_gettime", site);
   return the_world().spend(kReadingTakes);
 }
 

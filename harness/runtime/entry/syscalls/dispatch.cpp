@@ -5,6 +5,7 @@
 #include "runtime/core/call.h"
 #include "runtime/core/hooks.h"
 #include "runtime/core/signals.h"
+#include "runtime/core/spin/spin.h"
 #include "runtime/core/steps.h"
 
 namespace rankle::runtime {
