@@ -1,6 +1,7 @@
-// cuBLAS, cuBLASLt and NVML on the virtual GPUs.
+// cuBLAS, cuBLASLt, cuRAND and NVML on the virtual GPUs.
 #include <cublasLt.h>
 #include <cublas_v2.h>
+#include <curand.h>
 #include <dlfcn.h>
 
 #include <string>
@@ -38,6 +39,19 @@ int nvml(const char* name, Arguments... arguments) {
 }
 
 }  // namespace
+
+BEHAVIOUR(random_numbers) {
+  curandGenerator_t on_gpu = nullptr, on_host = nullptr;
+  OK(curandCreateGenerator(&on_gpu, CURAND_RNG_PSEUDO_DEFAULT), curandSetPseudoRandomGeneratorSeed(on_gpu, 7));
+  OK(curandCreateGeneratorHost(&on_host, CURAND_RNG_PSEUDO_DEFAULT), curandSetPseudoRandomGeneratorSeed(on_host, 7));
+  Floats expected(16);
+  float* numbers = upload(expected);
+  OK(curandSetStream(on_gpu, new_stream()), curandGenerateUniform(on_gpu, numbers, expected.size()));
+  if (bad) OK(cudaMemsetAsync(numbers, 0, sizeof(float), new_stream()));
+  OK(curandGenerateUniform(on_host, expected.data(), expected.size()));
+  CHECK(expected[0] != 0 && holds(numbers, expected));
+  OK(curandDestroyGenerator(on_gpu), curandDestroyGenerator(on_host));
+}
 
 BEHAVIOUR(products) {
   cublasHandle_t handle = new_handle();

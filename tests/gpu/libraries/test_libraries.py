@@ -7,7 +7,7 @@ OPTIONS = "--gpus 2 --schedules 10"
 def program(gpu_program, build_folder):
     if not (build_folder / "lib/rankle/gpu/librankle_cublas.so").exists():
         pytest.skip("built without cuBLAS")
-    return gpu_program("libraries.cpp", "-lcudart", "-lcublas", "-lcublasLt")
+    return gpu_program("libraries.cpp", "-lcudart", "-lcublas", "-lcublasLt", "-lcurand")
 
 
 @pytest.mark.parametrize("behaviour", ["products", "epilogue", "nvml_agrees_with_cuda"])
@@ -17,7 +17,11 @@ def test_results(rankle, program, behaviour):
 
 @pytest.mark.parametrize(
     ("behaviour", "kind", "call"),
-    [("interleaved_results", "stream-race", "cublasSgemm"), ("result_fits", "failure", "cublasSgemv")],
+    [
+        ("interleaved_results", "stream-race", "cublasSgemm"),
+        ("result_fits", "failure", "cublasSgemv"),
+        ("random_numbers", "stream-race", "curandGenerateUniform"),
+    ],
 )
 def test_accesses_are_checked(rankle, program, behaviour, kind, call):
     rankle.passes(program, behaviour, options=OPTIONS)

@@ -30,6 +30,7 @@ void* find_stand_in(const char* name, const char* version) {
 
 void take_over(const runtime::Module& module) {
   const ElfFile file = runtime::file_of(module);
+  adapt_compiler(module, file);
   const StaticCuda found(file);
   if (found.runtime == nullptr && !found.has_nccl) return;
   file.for_each_function([&](std::string_view name, const Elf64_Sym& symbol) {
