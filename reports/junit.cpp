@@ -15,7 +15,7 @@ std::string render_junit(const Results& results) {
   double seconds = 0;
   for (const trace::Result& result : results) {
     seconds += result.seconds;
-    const std::string report = markup_block(render_text(result, false));
+    const std::string report = markup_block(render_text(result, false, Length::kFull));
     cases += fmt::format(R"(    <testcase classname="rankle" name="{}" time="{:.3f}">)", markup_line(title_of(result)),
                          result.seconds);
     if (trace::succeeded(result)) {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <utility>
 
 #include "reports/reports.h"
 #include "reports/words.h"
@@ -14,6 +15,9 @@ namespace {
 
 constexpr std::chrono::milliseconds kRedrawEvery{100};
 constexpr std::chrono::seconds kLineEvery{10};
+constexpr double kSecondsToEstimate = 10;
+constexpr double kLongSearch = 120;
+constexpr double kSecondsOfAQuickSearch = 3;
 constexpr std::string_view kEraseLine = "\r\x1b[K";
 
 bool can_redraw(int fd) {
@@ -42,6 +46,13 @@ void Progress::update(const trace::Result& so_far, Clock::time_point now) {
   std::string line =
       fmt::format("{}{} of {}, {} distinct, {}, {:.0f}s", label_, so_far.schedules, count_of(planned_, "schedule"),
                   so_far.distinct, count_of(so_far.findings.size(), "finding"), seconds);
+  const double left =
+      so_far.schedules == 0 ? 0 : seconds / so_far.schedules * (planned_ - std::min(planned_, so_far.schedules));
+  if (left >= kLongSearch && seconds >= kSecondsToEstimate && !std::exchange(estimated_, true)) {
+    say(fmt::format(
+        "the search may take {:.0f} more minutes; --schedules or --time-limit bounds it, and Ctrl-C ends it",
+        left / 60));
+  }
   if (!redraws_) return print(line + "\n");
   // A line that wraps cannot be erased. Cutting may split a character, which cleaning then writes out.
   const size_t width = terminal_width(fd_);
@@ -49,6 +60,14 @@ void Progress::update(const trace::Result& so_far, Clock::time_point now) {
   line = clean_line(line);
   print(fmt::format("{}{}", kEraseLine, wants_color(fd_) ? "\x1b[2m" + line + "\x1b[0m" : line));
   drawn_ = true;
+}
+
+void Progress::note(const std::string& sentence, Clock::time_point now) {
+  if (std::chrono::duration<double>(now - started_).count() >= kSecondsOfAQuickSearch) say(sentence);
+}
+
+void Progress::say(const std::string& sentence) {
+  print(fmt::format("{}{}{}\n", std::exchange(drawn_, false) ? kEraseLine : "", label_, clean_line(sentence)));
 }
 
 void Progress::print(const std::string& text) const {

@@ -20,8 +20,11 @@ class Progress {
   ~Progress();
 
   void update(const trace::Result& so_far, Clock::time_point now = Clock::now());
+  // A line that stays. A quick search prints none, since its report follows at once.
+  void note(const std::string& sentence, Clock::time_point now = Clock::now());
 
  private:
+  void say(const std::string& sentence);
   void print(const std::string& text) const;
 
   uint64_t planned_;
@@ -29,6 +32,7 @@ class Progress {
   int fd_;
   bool redraws_;
   bool drawn_ = false;
+  bool estimated_ = false;
   Clock::time_point started_ = Clock::now();
   Clock::time_point last_ = started_;
 };

@@ -25,9 +25,11 @@ std::vector<trace::Result> load_all_results(const std::string& folder);
 // Pass if all succeeded; else fail, unless the only trouble is an inconclusive run.
 trace::Verdict overall_verdict(const std::vector<trace::Result>& results);
 
-std::string render_text(const trace::Result& result, bool color);
+enum class Length : uint8_t { kBrief, kFull };
+
+std::string render_text(const trace::Result& result, bool color, Length length = Length::kBrief);
 // One line per check, then the reports of the checks that did not succeed.
-std::string render_text(const std::vector<trace::Result>& results, bool color);
+std::string render_text(const std::vector<trace::Result>& results, bool color, Length length = Length::kBrief);
 
 // Whether `fd` is a terminal that wants colour: see no-color.org.
 bool wants_color(int fd);

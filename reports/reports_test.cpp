@@ -53,7 +53,7 @@ class Folder : public testing::Test {
 };
 
 TEST(Text, TellsWhoWaitsForWhomAndWhere) {
-  const std::string text = render_text(deadlock(), false);
+  const std::string text = render_text(deadlock(), false, Length::kFull);
   EXPECT_TRUE(text.starts_with("deadlock: two threads wait for each other\n"));
   EXPECT_TRUE(has(text, "thread 1 waits in pthread_mutex_lock for mutex 2, which needs thread 2"));
   EXPECT_TRUE(has(text, "transfer at src/bank.cpp:12"));
@@ -72,7 +72,7 @@ TEST(Text, KeepsAFileOperationThatPollingFollows) {
   add_step(result.findings[0], 1, OpKind::kFile, "open", path);
   for (int i = 0; i < 5000; ++i) add_step(result.findings[0], 1, OpKind::kFile, "stat", "/flag");
   for (int i = 0; i < 50; ++i) add_step(result.findings[0], 1, OpKind::kLock, "lock", std::to_string(i));
-  const std::string text = render_text(result, false);
+  const std::string text = render_text(result, false, Length::kFull);
   EXPECT_TRUE(has(text, path));
   EXPECT_LT(split_lines(text).size(), 60);
 }
@@ -84,7 +84,7 @@ TEST(Text, ShowsWhoElseUsedTheFileThatTheErrorNames) {
   finding.steps = {{0, 1, 0, OpKind::kFile, "open", "/build/a.so", "ENOENT"},
                    {1, 1, 0, OpKind::kFile, "mkdir", "/build", "EEXIST"},
                    {2, 2, 0, OpKind::kFile, "rename", "/build/a.so"}};
-  EXPECT_TRUE(has(render_text(result, false),
+  EXPECT_TRUE(has(render_text(result, false, Length::kFull),
                   "  thread 1: open /build/a.so: ENOENT (step 0)\n  Later, thread 2: rename /build/a.so (step 2)\n"));
 }
 
@@ -98,7 +98,7 @@ TEST(Text, SaysBetweenWhichLinesOfACallerAnActorWasPaused) {
                    {1, 1, 0, OpKind::kFile, "stat", "b", "", 1},
                    {2, 2, 0, OpKind::kFile, "open", "c", "", trace::kNone, true},
                    {3, 1, 0, OpKind::kFile, "flock", "b", "", 2}};
-  const std::string text = render_text(result, false);
+  const std::string text = render_text(result, false, Length::kFull);
   EXPECT_TRUE(has(text, "thread 1, from step 2 to 3, before: flock b"));
   EXPECT_TRUE(has(text, "In acquire: from l.py:5 to l.py:6\n    In compile: from c.py:10 to c.py:20\n"));
 }
@@ -111,7 +111,7 @@ TEST(Text, ShowsTheLongestOfManyPauses) {
     const bool preempts = !steps.empty() && steps.back().actor != actor;
     steps.push_back({steps.size(), actor, 0, OpKind::kFile, "open", "a", "", trace::kNone, preempts});
   }
-  const std::string text = render_text(result, false);
+  const std::string text = render_text(result, false, Length::kFull);
   EXPECT_TRUE(has(text, "thread 1, from step 5 to 9"));
   EXPECT_FALSE(has(text, "thread 1, from step 1 to 2"));
 }
@@ -122,7 +122,7 @@ TEST(Text, RanksThatAgreeShareAColumn) {
     result.findings[0].rank_operations.push_back(
         {rank, 3, rank == 7 ? "ncclBroadcast" : "ncclAllReduce", 0, rank == 7});
   }
-  const std::string text = render_text(result, false);
+  const std::string text = render_text(result, false, Length::kFull);
   EXPECT_TRUE(has(text, "ranks 0-6, 8-1023  rank 7"));
   EXPECT_TRUE(has(text, "ncclBroadcast <<"));
 }
@@ -134,7 +134,7 @@ TEST(Text, APassRanksShortStallsByTimeLost) {
   result.short_stalls.emplace().stalls = {{0, "cudaMemcpy", trace::kNone, 5 * trace::kMillisecond},
                                           {0, "cudaFree", trace::kNone, 3 * trace::kMillisecond},
                                           {0, "cudaFree", trace::kNone, 4 * trace::kMillisecond}};
-  const std::string text = render_text(result, false);
+  const std::string text = render_text(result, false, Length::kFull);
   EXPECT_TRUE(has(text, "40 different interleavings ran. New ones were still appearing"));
   EXPECT_TRUE(has(text, "7ms   2      cudaFree"));
   EXPECT_LT(text.find("cudaFree"), text.find("cudaMemcpy"));
@@ -200,7 +200,9 @@ TEST(Progress, PrintsAFewPlainLinesIntoAPipe) {
   close(ends[1]);
   const std::string text = trace::read_file("/proc/self/fd/" + std::to_string(ends[0]));
   close(ends[0]);
-  EXPECT_EQ(text, "racy: 10 of 1,000 schedules, 0 distinct, 0 findings, 10s\n");
+  EXPECT_EQ(text,
+            "racy: the search may take 17 more minutes; --schedules or --time-limit bounds it, and Ctrl-C ends it\n"
+            "racy: 10 of 1,000 schedules, 0 distinct, 0 findings, 10s\n");
 }
 
 }  // namespace

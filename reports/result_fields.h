@@ -50,13 +50,14 @@ void for_each_field(Self& self, Visit&& visit) {
     RANKLE_FIELD(preemptions), RANKLE_FIELD(schedule), RANKLE_FIELD(replay_command), RANKLE_FIELD(actors);
     RANKLE_FIELD(waits), RANKLE_FIELD(evidence), RANKLE_FIELD(stalls), RANKLE_FIELD(rank_operations);
     RANKLE_FIELD(critical_pair), RANKLE_FIELD(notes), RANKLE_FIELD(output), RANKLE_FIELD(delay);
+    RANKLE_FIELD(advice);
   } else {
     static_assert(std::is_same_v<Type, trace::Result>);
     RANKLE_FIELD(verdict), RANKLE_FIELD(name), RANKLE_FIELD(command), RANKLE_FIELD(reason), RANKLE_FIELD(exhaustive);
     RANKLE_FIELD(interrupted), RANKLE_FIELD(watched), RANKLE_FIELD(schedules), RANKLE_FIELD(steps);
     RANKLE_FIELD(seconds), RANKLE_FIELD(distinct), RANKLE_FIELD(still_growing), RANKLE_FIELD(behind_fault);
     RANKLE_FIELD(session), RANKLE_FIELD(expectation), RANKLE_FIELD(notes), RANKLE_FIELD(unsearched);
-    RANKLE_FIELD(findings), RANKLE_FIELD(short_stalls);
+    RANKLE_FIELD(findings), RANKLE_FIELD(short_stalls), RANKLE_FIELD(output);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <climits>
 #include <nlohmann/json.hpp>
 
+#include "reports/cause.h"
 #include "reports/formats.h"
 #include "reports/stacks.h"
 #include "reports/story.h"
@@ -61,6 +62,11 @@ Json location(const trace::Stack& stack, std::string_view text) {
   return place;
 }
 
+Json place_of_program(const trace::Result& result) {
+  const std::string program = result.command.empty() ? "result.json" : result.command.front();
+  return location({{.file = program, .line = 1}}, "No line of source is known; build with -g.");
+}
+
 Json code_flow(const trace::Finding& finding, const Excerpt& excerpt) {
   Json threads = Json::array();
   std::vector<Json> steps(excerpt.columns.size());
@@ -105,7 +111,15 @@ Json sarif_result(const trace::Result& result, const Chapter& chapter) {
       add_place(stack_of(finding, row->step->stack), step_text(*row->step));
     }
   }
-  if (!places.empty()) entry["locations"].push_back(places.front());
+  // A code host shows the result at its first location, and GitHub refuses one that has none.
+  Json first = places.empty() ? place_of_program(result) : places.front();
+  for (const Item& cause : causes_of(finding)) {
+    const trace::Frame* frame = cause.stack ? user_frame(*cause.stack) : nullptr;
+    if (!frame) continue;
+    first = location({*frame}, cause.text);
+    break;
+  }
+  entry["locations"].push_back(std::move(first));
   entry["relatedLocations"] = std::move(places);
   return entry;
 }

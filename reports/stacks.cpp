@@ -15,20 +15,6 @@ constexpr size_t kMostFrames = 24;
 constexpr size_t kFramesWithSource = 3;
 constexpr size_t kLibraryFrames = 6;  // Shown when a stack has nothing else.
 
-// A long C++ name loses what is inside its brackets, which is where templates and parameters grow.
-std::string short_function(const std::string& name) {
-  if (name.size() <= kLongName) return name;
-  std::string brief;
-  int depth = 0;
-  for (const char c : name) {
-    const bool in_operator = depth == 0 && (brief.ends_with("operator") || brief.ends_with("operator<"));
-    if ((c == '>' || c == ')') && depth > 0) --depth;
-    if (depth == 0) brief += c;
-    if (c == '(' || (c == '<' && !in_operator)) ++depth;
-  }
-  return depth == 0 ? brief : name;
-}
-
 StackLine summary_of(trace::Stack::const_iterator first, trace::Stack::const_iterator end) {
   std::vector<std::string> homes;
   for (auto frame = first; frame != end; ++frame) {
@@ -42,6 +28,28 @@ StackLine summary_of(trace::Stack::const_iterator first, trace::Stack::const_ite
 bool is_own(const trace::Frame& frame) { return !frame.library; }
 
 }  // namespace
+
+std::string short_function(const std::string& name) {
+  if (name.size() <= kLongName) return name;
+  std::string brief;
+  int depth = 0;
+  for (const char c : name) {
+    const bool in_operator = depth == 0 && (brief.ends_with("operator") || brief.ends_with("operator<"));
+    if ((c == '>' || c == ')') && depth > 0) --depth;
+    if (depth == 0) brief += c;
+    if (c == '(' || (c == '<' && !in_operator)) ++depth;
+  }
+  return depth == 0 ? brief : name;
+}
+
+bool is_users(const trace::Frame& frame) {
+  return is_own(frame) && frame.line > 0 && frame.file.find("-packages/") == std::string::npos;
+}
+
+const trace::Frame* user_frame(const trace::Stack& stack) {
+  const auto found = std::find_if(stack.begin(), stack.end(), is_users);
+  return found == stack.end() ? nullptr : &*found;
+}
 
 std::string frame_text(const trace::Frame& frame) {
   const std::string function = frame.function.empty() ? "?" : short_function(frame.function);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "reports/cause.h"
 #include "reports/reports.h"
 #include "reports/stacks.h"
 #include "reports/words.h"
@@ -67,17 +68,6 @@ Section evidence_section(const Finding& finding) {
     section.items.push_back({who + evidence.label, &stack_of(finding, evidence.stack)});
   }
   return section;
-}
-
-// `actors` all wait as `wait` does.
-std::string wait_text(const Finding& finding, const trace::Wait& wait, const std::vector<trace::ActorId>& actors) {
-  std::string text = actor_list(finding, actors) + (wait.polling ? " poll" : " wait") + (actors.size() == 1 ? "s" : "");
-  if (!wait.call.empty()) text += " in " + wait.call;
-  if (!wait.object.empty()) text += " for " + wait.object;
-  const std::string blockers = actor_list(finding, wait.blockers);
-  const bool said = wait.object.ends_with(blockers) || wait.object.find(blockers + ",") != std::string::npos;
-  if (!said) text += ", which needs " + blockers;
-  return wait.in_cycle ? text + " (in the cycle)" : text;
 }
 
 Section waits_section(const Finding& finding) {
@@ -178,22 +168,27 @@ Chapter finding_chapter(const Result& result, const Finding& finding) {
   add_section(chapter, evidence_section(finding));
   add_section(chapter, critical_pair_section(finding));
   add_section(chapter, file_trouble_section(finding));
-  add_sections(chapter, stall_sections(finding));
+  const bool is_stall = finding.kind == trace::FindingKind::kSyncStall;
+  if (is_stall) add_sections(chapter, stall_sections(finding));
   add_sections(chapter, rank_sections(finding));
+  Section fix{"The usual fix"};
+  for (std::string& advice : advice_for(finding)) fix.items.push_back({std::move(advice)});
+  add_section(chapter, std::move(fix));
   add_section(chapter, waits_section(finding));
+  if (!is_stall) add_sections(chapter, stall_sections(finding));
   add_section(chapter, pauses_section(finding));
   add_section(chapter, steps_section(finding));
   add_section(chapter, files_section(finding));
   add_section(chapter, output_section(finding));
   add_section(chapter, notes_section(finding.notes));
-  Section replay{"Replay", Topic::kReplay};
+  Section replay{finding.schedule.empty() ? "On virtual GPUs" : "Replay", Topic::kReplay};
   replay.verbatim = finding.replay_command;
   add_section(chapter, std::move(replay));
   return chapter;
 }
 
 Section worth_section(const Result& result) {
-  Section section{"What this pass is worth"};
+  Section section{"What this pass is worth", Topic::kBackground};
   const auto say = [&](std::string text) { section.items.push_back({std::move(text)}); };
   if (result.exhaustive) {
     say("The search was exhaustive: it tried every interleaving of the scheduling points, within its bounds.");
@@ -212,7 +207,7 @@ Section worth_section(const Result& result) {
 }
 
 Section unsearched_section(const Result& result) {
-  Section section{"What was not searched"};
+  Section section{"What was not searched", Topic::kBackground};
   for (const bool risky : {true, false}) {
     for (const trace::Gap& gap : result.unsearched) {
       if (gap.could_hide_bug == risky) section.items.push_back({(risky ? "Could hide a bug: " : "") + gap.what});
@@ -241,10 +236,23 @@ Chapter search_chapter(const Result& result) {
   if (result.verdict == Verdict::kPass) add_sections(chapter, {worth_section(result), unsearched_section(result)});
   if (result.short_stalls) add_sections(chapter, stall_sections(*result.short_stalls));
   add_section(chapter, notes_section(result.notes));
+  Section output{"The first schedule's output", Topic::kBackground};
+  output.verbatim = result.output;
+  add_section(chapter, std::move(output));
   return chapter;
 }
 
 }  // namespace
+
+std::string wait_text(const Finding& finding, const trace::Wait& wait, const std::vector<trace::ActorId>& actors) {
+  std::string text = actor_list(finding, actors) + (wait.polling ? " poll" : " wait") + (actors.size() == 1 ? "s" : "");
+  if (!wait.call.empty()) text += " in " + wait.call;
+  if (!wait.object.empty()) text += " for " + wait.object;
+  const std::string blockers = actor_list(finding, wait.blockers);
+  const bool said = wait.object.ends_with(blockers) || wait.object.find(blockers + ",") != std::string::npos;
+  if (!said) text += ", which needs " + blockers;
+  return wait.in_cycle ? text + " (in the cycle)" : text;
+}
 
 std::vector<Chapter> story_of(const Result& result) {
   std::vector<Chapter> story;

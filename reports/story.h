@@ -58,6 +58,10 @@ std::string overview_line(const std::vector<trace::Result>& results);
 std::string title_of(const trace::Result& result);
 std::string outcome_of(const trace::Result& result);  // "deadlock: ...", or why a gate's expectation was not met.
 
+// `actors` all wait as `wait` does.
+std::string wait_text(const trace::Finding& finding, const trace::Wait& wait,
+                      const std::vector<trace::ActorId>& actors);
+
 // The parts of a story that have files of their own. Sections with nothing to say come back empty.
 Section pauses_section(const trace::Finding& finding);
 std::vector<Section> stall_sections(const trace::Finding& finding);

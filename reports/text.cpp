@@ -13,42 +13,10 @@
 namespace rankle::reports {
 namespace {
 
-// ECMA-48 graphic renditions.
-constexpr std::string_view kPlain = "";
-constexpr std::string_view kBold = "1";
-constexpr std::string_view kFaint = "2";
-constexpr std::string_view kRed = "1;31";
-constexpr std::string_view kGreen = "1;32";
-constexpr std::string_view kYellow = "1;33";
-constexpr std::string_view kCyan = "36";
-
 constexpr size_t kRoomForColumns = 72;
 constexpr size_t kWidestColumn = 28;
 
-// All text from the story passes through here, and is cleaned.
-std::string paint(std::string_view text, std::string_view style, bool color) {
-  return color && !style.empty() ? fmt::format("\x1b[{}m{}\x1b[0m", style, clean_line(text)) : clean_line(text);
-}
-
 std::string padding(size_t used, size_t width) { return std::string(width - std::min(used, width), ' '); }
-
-std::string table_text(const Table& table, bool color) {
-  if (table.empty()) return "";
-  const auto shown = [](const Cell& cell) { return clean_line(cell.text) + (cell.marked ? " <<" : ""); };
-  std::vector<size_t> widths(table.front().size());
-  for (const auto& row : table) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(shown(row[i])));
-  }
-  std::string text;
-  for (const auto& row : table) {
-    for (size_t i = 0; i < row.size(); ++i) {
-      const std::string cell = shown(row[i]);
-      text += "  " + paint(cell, &row == &table.front() ? kFaint : row[i].marked ? kRed : kPlain, color);
-      text += i + 1 < row.size() ? padding(width_of(cell), widths[i]) : "\n";
-    }
-  }
-  return text;
-}
 
 // A row has one step, so its text may run on over the columns to its right, and nothing needs to be cut.
 class Columns {
@@ -115,10 +83,7 @@ std::string excerpt_text(const trace::Finding& finding, const Excerpt& excerpt, 
 }
 
 std::string chapter_text(const Chapter& chapter, bool color) {
-  constexpr std::string_view kToneStyles[] = {kGreen, kRed, kYellow};
-  std::string text = paint(chapter.label + ":", kToneStyles[static_cast<int>(chapter.tone)], color) + " " +
-                     paint(chapter.headline, kBold, color) + "\n";
-  if (!chapter.byline.empty()) text += paint(chapter.byline, kFaint, color) + "\n";
+  std::string text = heading_text(chapter, color);
   for (const Section& section : chapter.sections) {
     text += "\n" + paint(section.heading, kBold, color) + "\n" + section_body(chapter, section, color);
   }
@@ -126,6 +91,35 @@ std::string chapter_text(const Chapter& chapter, bool color) {
 }
 
 }  // namespace
+
+std::string paint(std::string_view text, std::string_view style, bool color) {
+  return color && !style.empty() ? fmt::format("\x1b[{}m{}\x1b[0m", style, clean_line(text)) : clean_line(text);
+}
+
+std::string table_text(const Table& table, bool color) {
+  if (table.empty()) return "";
+  const auto shown = [](const Cell& cell) { return clean_line(cell.text) + (cell.marked ? " <<" : ""); };
+  std::vector<size_t> widths(table.front().size());
+  for (const auto& row : table) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(shown(row[i])));
+  }
+  std::string text;
+  for (const auto& row : table) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string cell = shown(row[i]);
+      text += "  " + paint(cell, &row == &table.front() ? kFaint : row[i].marked ? kRed : kPlain, color);
+      text += i + 1 < row.size() ? padding(width_of(cell), widths[i]) : "\n";
+    }
+  }
+  return text;
+}
+
+std::string heading_text(const Chapter& chapter, bool color) {
+  constexpr std::string_view kToneStyles[] = {kGreen, kRed, kYellow};
+  const std::string text = paint(chapter.label + ":", kToneStyles[static_cast<int>(chapter.tone)], color) + " " +
+                           paint(chapter.headline, kBold, color) + "\n";
+  return chapter.byline.empty() ? text : text + paint(chapter.byline, kFaint, color) + "\n";
+}
 
 std::string section_body(const Chapter& chapter, const Section& section, bool color) {
   std::string text = table_text(section.table, color);
@@ -144,18 +138,19 @@ std::string section_body(const Chapter& chapter, const Section& section, bool co
   return text;
 }
 
-std::string render_text(const trace::Result& result, bool color) {
+std::string render_text(const trace::Result& result, bool color, Length length) {
+  if (length == Length::kBrief) return brief_text(result, color);
   std::vector<std::string> chapters;
   for (const Chapter& chapter : story_of(result)) chapters.push_back(chapter_text(chapter, color));
   return join(chapters, "\n");
 }
 
-std::string render_text(const std::vector<trace::Result>& results, bool color) {
-  if (!needs_overview(results)) return render_text(results.front(), color);
+std::string render_text(const std::vector<trace::Result>& results, bool color, Length length) {
+  if (!needs_overview(results)) return render_text(results.front(), color, length);
   std::string text;
   for (const trace::Result& result : results) {
     if (trace::succeeded(result)) continue;
-    text += paint("== " + title_of(result) + " ==", kBold, color) + "\n" + render_text(result, color) + "\n";
+    text += paint("== " + title_of(result) + " ==", kBold, color) + "\n" + render_text(result, color, length) + "\n";
   }
   const bool passed = overall_verdict(results) == trace::Verdict::kPass;
   return text + table_text(overview_of(results), color) + "\n" +

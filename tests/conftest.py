@@ -54,6 +54,11 @@ class Outcome:
 
     @property
     def report(self):
+        """In full. report.txt is the brief form."""
+        return subprocess.check_output([Rankle.path, "report", self.out, "--full"], text=True, errors="replace")
+
+    @property
+    def brief(self):
         return (self.out / "report.txt").read_text(errors="replace")
 
     @property

@@ -15,11 +15,14 @@
 namespace rankle::explorer {
 namespace {
 
-// Reference counts order nothing that a correct program can see, and a static's guard is a scheduling point.
+// Reference counts order nothing that a correct program can see, and a static's guard is a scheduling point. Each
+// std::jthread asks its stop state to stop, which matters only to a program that looks at it.
 bool is_bookkeeping(const trace::Frame& frame) {
+  const auto has = [&](const char* part) { return frame.function.find(part) != std::string::npos; };
+  if (has("_Stop_state_t") && !has("_M_stop_requested") && !has("_callback")) return true;
   for (const char* part : {"_Sp_counted", "__atomic_add", "__exchange_and_add", "__shared_count", "__future_base",
                            "__atomic_futex_unsigned"}) {
-    if (frame.function.find(part) != std::string::npos) return true;
+    if (has(part)) return true;
   }
   for (const char* header : {"/atomicity.h", "/shared_ptr_base.h", "/future", "/atomic_futex.h"}) {
     if (frame.file.ends_with(header)) return true;
@@ -104,9 +107,8 @@ std::vector<trace::Gap> unseen_atomics(const Worker& worker) {
   for (const std::filesystem::path& module : modules) {
     if (is_system(module)) continue;
     if (const auto use = first_use(worker.keeper().host_path(module))) {
-      gaps.push_back(
-          {fmt::format("{} uses atomics{}. They are scheduling points only if it is built with -fsanitize=thread.",
-                       module.filename().string(), *use)});
+      gaps.push_back({fmt::format("{} uses atomics{}. A proof covers them only if it is built with -fsanitize=thread.",
+                                  module.filename().string(), *use)});
     }
   }
   return gaps;

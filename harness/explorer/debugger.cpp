@@ -105,8 +105,9 @@ void GdbSession::attach_at_step() {
 
 std::string record_with_rr(const Session& session, const trace::Schedule& schedule, const ReplayOptions& options,
                            const std::string& out) {
-  // The system-call buffer patches the same instructions that rankle traps.
-  const Words record{"rr", "record", "--no-syscall-buffer", "--output-trace-dir"};
+  // The system-call buffer patches the same instructions that rankle traps. Up to 5.9, rr ends a recording that
+  // asks for Syscall User Dispatch.
+  const Words record{"rr", "record", "--no-syscall-buffer", "--env=RANKLE_NO_DISPATCH=1", "--output-trace-dir"};
   const std::string log = session.folder + "/log";
   const auto run_rr = [&](const Words& rest) {
     Words words = record;

@@ -239,7 +239,7 @@ class Walk {
     if (bound_) notes.push_back("Only schedules with at most " + std::to_string(*bound_) + " preemptions were run.");
     notes.emplace_back(
         "Exhaustive search assumes that threads share memory only under the locks and waits that rankle sees. Atomics "
-        "are among those only in a -fsanitize=thread build, and are sequentially consistent. "
+        "are all among those only in a -fsanitize=thread build, where a load reads no store that has yet to run. "
         "A thread that spins on one is taken to wait.");
     const world::Settings& settings = runner_.world().settings();
     notes.push_back("It covers this input and these faults, and threads that are held up for at most " +

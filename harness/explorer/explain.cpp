@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
 #include <filesystem>
 #include <unordered_map>
 #include <unordered_set>
@@ -55,6 +56,8 @@ class Reader {
     if (saw_python_) hide_interpreter();
     const auto [older, newer] = journal_.output();
     finding_.output = worker_.raw_output().append(older).append(newer);
+    correct_abort_line();
+    add_backward_lines();
     return std::move(finding_);
   }
 
@@ -66,6 +69,64 @@ class Reader {
     for (trace::Stack& stack : finding_.stacks) {
       for (trace::Frame& frame : stack) frame.library |= !frame.python && frame.source.empty();
     }
+  }
+
+  // An optimiser merges a function's calls of abort(), so the line in the message is the one to trust.
+  void correct_abort_line() {
+    if (finding_.kind != trace::FindingKind::kFailure || finding_.evidence.empty()) return;
+    trace::StackId& id = finding_.evidence.back().stack;
+    if (id == kNone) return;
+    trace::Stack stack = finding_.stacks[id];
+    const auto own = std::ranges::find_if(stack, [](const auto& frame) { return !frame.library && frame.line > 0; });
+    if (own == stack.end() || own->python) return;
+    std::string_view message = finding_.output;
+    message = message.substr(0, message.find_last_not_of('\n') + 1);
+    message.remove_prefix(message.rfind('\n') + 1);
+    const std::string name = std::filesystem::path(own->file).filename().string() + ":";
+    const size_t at = message.find(name);
+    uint32_t line = own->line;
+    if (at != message.npos) std::from_chars(message.begin() + at + name.size(), message.end(), line);
+    if (line == own->line) return;
+    own->line = line;
+    own->source = symbolizer_.source_line(
+        worker_.keeper().host_path(worker_.directory() / std::filesystem::path(own->file)), line);
+    id = finding_.stacks.size();
+    finding_.stacks.push_back(std::move(stack));
+  }
+
+  // PyTorch's autograd threads work for a backward() that another thread has called, and that is the user's line.
+  void add_backward_line(trace::StackId& id, int32_t rank) {
+    const auto runs = [&](trace::StackId stack, std::string_view function) {
+      return stack != kNone && std::ranges::any_of(finding_.stacks[stack], [&](const trace::Frame& frame) {
+               return frame.function.find(function) != std::string::npos;
+             });
+    };
+    if (!runs(id, "Engine::thread_init")) return;
+    const auto& steps = finding_.steps;
+    const auto of_rank = [&](const trace::Step& step) { return finding_.actors[step.actor].rank == rank; };
+    auto from =
+        std::find_if(steps.rbegin(), steps.rend(), [&](auto& step) { return step.stack == id && of_rank(step); });
+    if (from == steps.rend()) from = steps.rbegin();
+    const auto caller = std::find_if(from, steps.rend(), [&](const trace::Step& step) {
+      return of_rank(step) && runs(step.stack, "_engine_run_backward");
+    });
+    if (caller == steps.rend()) return;
+    trace::Stack joined = finding_.stacks[id];
+    joined.insert(joined.end(), finding_.stacks[caller->stack].begin(), finding_.stacks[caller->stack].end());
+    id = finding_.stacks.size();
+    finding_.stacks.push_back(std::move(joined));
+  }
+
+  void add_backward_lines() {
+    if (!saw_python_) return;
+    const auto rank_of = [&](trace::ActorId actor) {
+      return actor < finding_.actors.size() ? finding_.actors[actor].rank : 0;
+    };
+    for (auto& operation : finding_.rank_operations)
+      add_backward_line(operation.stack, world_.settings().ranks > 1 ? operation.rank : 0);
+    for (auto& evidence : finding_.evidence) add_backward_line(evidence.stack, rank_of(evidence.actor));
+    for (auto& wait : finding_.waits) add_backward_line(wait.stack, rank_of(wait.actor));
+    for (auto& stall : finding_.stalls) add_backward_line(stall.collective_stack, rank_of(stall.actor));
   }
 
   void read_actors() {
@@ -156,6 +217,9 @@ class Reader {
       case NoteKind::kRankOperation:
         finding_.rank_operations.push_back(
             {note.rank, static_cast<uint64_t>(note.number), text(note.text), stack(note.stack), note.flag});
+        break;
+      case NoteKind::kAdvice:
+        if (std::ranges::count(finding_.advice, text(note.text)) == 0) finding_.advice.push_back(text(note.text));
         break;
       case NoteKind::kUnsteadyInput:
         break;

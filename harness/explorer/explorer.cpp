@@ -14,6 +14,7 @@
 #include "explorer/pool.h"
 #include "explorer/replay.h"
 #include "explorer/shrink.h"
+#include "explorer/surveyor.h"
 
 namespace rankle::explorer {
 namespace {
@@ -67,6 +68,7 @@ class Search {
       return run_first();
     }
     const auto [older, newer] = worker->world().journal().output();
+    if (options_.show_output) result_.output = std::string(older).append(newer);
     if (passed(first_) && says_no_test_ran(std::string(older).append(newer))) {
       result_.reason = "the program ran no test; check its filter";
       over_ = true;
@@ -84,6 +86,7 @@ class Search {
     worker.reset();
     if (counts || first_.ending == Ending::kRunning) account({.first = 1, .steps = first_.steps, .last = first_});
     adopt_racy_sites();
+    survey(counts ? 2 : 8);
   }
 
   // Whether the first schedule showed that more must be controlled, or that it ended at a race which is suppressed.
@@ -148,6 +151,14 @@ class Search {
     }
     if (!over_ && sample && passed(*sample)) repeats(*sample);
     adopt_racy_sites();
+    // Code that races may have more races on paths that few schedules take.
+    constexpr uint64_t kMostSurveysInARound = 16;
+    constexpr uint64_t kSchedulesSurveyedOften = 256;
+    if (!racy_sites_.empty() && last - restarted_at_ <= kSchedulesSurveyedOften) {
+      survey(std::min((last - done) / 4 + 1, kMostSurveysInARound));
+    } else if (std::bit_width(last) > std::bit_width(done) && done > 2) {
+      survey(1);
+    }
   }
 
   void run_exhaustively() {
@@ -193,21 +204,44 @@ class Search {
     for (Worker* worker : workers) {
       searchers.push_back(&worker->world().searcher());
       take_notes(*worker);
+      shares_memory_ |= worker->station().shares_memory;
       racy_sites_.insert(worker->station().racy_sites.begin(), worker->station().racy_sites.end());
     }
     search::learn(session_.knowledge(), searchers);
   }
 
+  // New scheduling points open new paths, so it goes on for a while if it finds some.
+  void survey(uint32_t count) {
+    constexpr uint32_t kMostInARow = 4;
+    for (uint32_t times = 0; times < kMostInARow && shares_memory_; ++times) {
+      if (over_ || result_.schedules >= options_.schedules || session_.must_stop()) return;
+      surveyor_.survey(session_, launch_, checkpoint_, count, racy_sites_);
+      if (!adopt_racy_sites()) return;
+    }
+  }
+
   // New scheduling points make it another program to the strategies, so the search starts afresh.
-  void adopt_racy_sites() {
+  bool adopt_racy_sites() {
     std::vector<uint64_t>& sites = session_.options.racy_sites;
     racy_sites_.insert(sites.begin(), sites.end());
-    if (over_ || racy_sites_.size() == sites.size() || racy_sites_.size() > 4096) return;
+    if (over_ || racy_sites_.size() == sites.size()) return false;
+    if (const uint32_t most = decltype(world::Settings::racy_sites)::capacity(); racy_sites_.size() > most) {
+      gaps_.insert({fmt::format("More than {} instructions raced, and not all became scheduling points.", most)});
+      return false;
+    }
     sites.assign(racy_sites_.begin(), racy_sites_.end());
-    pool_.emplace(session_, launch_, 0);
+    surveyor_.reset();
+    pool_.reset();
+    {
+      Worker worker(session_, launch_);
+      worker.run_once(Mode::kGuide, {}, 1);
+      checkpoint_ = worker.world().state().last_clean_step;
+    }
+    pool_.emplace(session_, launch_, checkpoint_);
     session_.knowledge_memory.zero();
     restarted_at_ = result_.schedules;
     stalling_.reset();
+    return true;
   }
 
   void account(const Batch& batch, bool explain_later = false) {
@@ -241,12 +275,37 @@ class Search {
     return false;
   }
 
+  void note(const std::string& sentence) const {
+    if (options_.on_note) options_.on_note(sentence);
+  }
+
+  // Two thirds of the time are for shrinking, and the rest for the critical pair.
+  Shrunk shrink_in_time(const Run& found) {
+    constexpr double kSecondsBetweenNotes = 10;
+    const double began = session_.seconds();
+    const double limit = static_cast<double>(options_.shrink_limit) / trace::kSecond;
+    double noted = began;
+    return shrink(pool_->first(), found, [&](const Run& best, bool seeks_pair) {
+      const double now = session_.seconds();
+      if (now - noted >= kSecondsBetweenNotes) {
+        noted = now;
+        note(fmt::format("shrinking: {} of {} preemptions are left after {:.0f}s", best.preemptions, found.preemptions,
+                         now - began));
+      }
+      if (now - began < limit * (seeks_pair ? 1 : 2.0 / 3)) return true;
+      remarks_.insert("Shrinking ended at --shrink-limit, so another run may report other steps.");
+      return false;
+    });
+  }
+
   void explain(const Run& found) {
     Launch launch = launch_;
     launch.must_finish = true;
     const bool shrinks =
         options_.shrink && found.choices.turns.size() + found.choices.picks.size() > 1 && !session_.must_stop();
-    const Shrunk shrunk = shrinks ? shrink(pool_->first(), found) : Shrunk{found};
+    note(fmt::format("schedule {} gave a {}{}{}", found.index, name_of(found.kind), found.summary.empty() ? "" : ": ",
+                     found.summary));
+    const Shrunk shrunk = shrinks ? shrink_in_time(found) : Shrunk{found};
     const Run& run = shrunk.run;
     Replayed replayed = replay_in_detail(session_, launch, Mode::kReplay, run.choices);
     trace::Finding& finding = replayed.finding;
@@ -260,10 +319,11 @@ class Search {
       over_ = true;
       return;
     }
-    if (shrunk.critical_steps) finding.critical_pair = pair_of(finding, *shrunk.critical_steps);
+    const std::optional<CriticalSteps>& critical = shrunk.critical_steps;
+    if (critical) add_pair(finding, *critical);
     finding.found_at = found.index;
     save_schedule(session_, run,
-                  finding.critical_pair ? std::optional(finding.critical_pair->second.index) : std::nullopt, out_,
+                  critical ? std::optional(critical->passing ? critical->first : critical->second) : std::nullopt, out_,
                   replayed);
     if (is_race(found) && options_.keep_going) go_past(found);
     if (result_.findings.empty()) outputs_ = std::move(replayed.outputs);
@@ -271,14 +331,20 @@ class Search {
     causes_.push_back(found.cause);
   }
 
-  static std::optional<trace::CriticalPair> pair_of(const trace::Finding& finding,
-                                                    std::pair<uint64_t, uint64_t> steps) {
-    const auto find = [&](uint64_t index) {
-      return std::find_if(finding.steps.begin(), finding.steps.end(),
-                          [&](const auto& step) { return step.index == index; });
-    };
-    if (find(steps.first) == finding.steps.end() || find(steps.second) == finding.steps.end()) return std::nullopt;
-    return trace::CriticalPair{*find(steps.first), *find(steps.second)};
+  void add_pair(trace::Finding& finding, const CriticalSteps& steps) {
+    const trace::Finding passing =
+        steps.passing ? replay_in_detail(session_, launch_, Mode::kReplay, *steps.passing).finding : trace::Finding();
+    const std::vector<trace::Step>& others = steps.passing ? passing.steps : finding.steps;
+    const auto first = std::ranges::find(finding.steps, steps.first, &trace::Step::index);
+    const auto second = std::ranges::find(others, steps.second, &trace::Step::index);
+    if (first == finding.steps.end() || second == others.end()) return;
+    finding.critical_pair = {*first, *second};
+    if (!steps.passing) return;
+    trace::Step& untaken = finding.critical_pair->second;
+    untaken.index = finding.steps.back().index + 1;
+    untaken.detail = "not reached in time";
+    if (untaken.stack == trace::kNone) return;
+    finding.stacks.push_back(passing.stacks[std::exchange(untaken.stack, finding.stacks.size())]);
   }
 
   void report_progress(uint64_t schedules) {
@@ -291,7 +357,9 @@ class Search {
 
   trace::Result conclude() {
     pool_.reset();
+    surveyor_.reset();
     result_.interrupted = interrupted();
+    if (!result_.findings.empty()) result_.output.clear();
     if (result_.reason.empty() && result_.interrupted)
       result_.reason = fmt::format("interrupted after {} schedules", result_.schedules);
     if (result_.reason.empty() && result_.schedules == 0) result_.reason = "no schedule ended within the time limit";
@@ -328,12 +396,14 @@ class Search {
   std::string out_;
   Launch launch_;
   std::optional<Pool> pool_;
+  Surveyor surveyor_;
   Run first_;
   Outputs outputs_;  // Of the first finding, or else of the first schedule.
   uint64_t checkpoint_ = 0;
   uint64_t restarted_at_ = 0;
   uint32_t faults_struck_ = 0;
   bool over_ = false;
+  bool shares_memory_ = false;
   trace::Result result_;
   std::set<std::string> remarks_;
   std::set<trace::Gap> gaps_;

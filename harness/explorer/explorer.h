@@ -18,11 +18,15 @@ struct SearchOptions {
   bool keep_going = false;
   std::vector<Suppression> suppressions;
   bool shrink = true;
+  trace::Nanos shrink_limit = 60 * trace::kSecond;
+  bool show_output = false;
   std::optional<uint32_t> preemption_bound;  // For exhaustive search.
   bool kernel_threads = false;
   std::vector<std::string> environment;  // NAME=VALUE, on top of rankle's own.
   // Called now and then with the counts so far.
   std::function<void(const trace::Result&)> on_progress;
+  // Called with a sentence when something is found, and now and then while it is shrunk.
+  std::function<void(const std::string&)> on_note;
 };
 
 // Searches, and writes each finding's schedule below `out`. The caller writes the result.

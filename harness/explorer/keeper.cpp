@@ -73,6 +73,18 @@ bool namespaces_work() {
   return status == 0;
 }
 
+// Linux puts these strings, and pointers to them, at the top of the stack, and aligns each part to 16 bytes. Padded,
+// they take the same room on most machines, so that stack addresses repeat.
+void pad(const Program& program, std::vector<std::string>& entries) {
+  constexpr size_t kRoom = 32 << 10;
+  if ((program.command.argv.size() + entries.size()) % 2 != 0) entries.emplace_back("RANKLE_PADDING_TOO=");
+  entries.emplace_back("RANKLE_PADDING=");
+  size_t taken = program.path.size();
+  for (const std::string& word : program.command.argv) taken += word.size() + 1 + sizeof(char*);
+  for (const std::string& entry : entries) taken += entry.size() + 1 + sizeof(char*);
+  entries.back().append(kRoom - taken % kRoom, '.');
+}
+
 [[noreturn]] void become_rank(const KeeperPlan& plan, uint32_t rank) {
   Environment environment = plan.program.environment;
   environment["RANK"] = environment["LOCAL_RANK"] = std::to_string(rank);
@@ -81,6 +93,7 @@ bool namespaces_work() {
   environment["PWD"] = plan.program.command.directory;
   std::vector<std::string> entries;
   for (const auto& [name, value] : environment) entries.push_back(fmt::format("{}={}", name, value));
+  pad(plan.program, entries);
   const auto pointers = [](const std::vector<std::string>& strings) {
     std::vector<char*> list;
     list.reserve(strings.size() + 1);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <gelf.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -96,10 +97,6 @@ std::string join_paths(const std::string& first, const std::string& second) {
 
 std::string preload_for(const trace::RunOptions& options) {
   const fs::path folder = library_folder();
-  if (folder.string().find_first_of(": ") != std::string::npos) {
-    throw UsageError(
-        fmt::format("LD_PRELOAD cannot name {}; move rankle to a path with no space or colon", folder.string()));
-  }
   std::string preload = folder / "librankle_runtime.so";
   if (!fs::exists(preload)) throw UsageError(fmt::format("{} is missing; build or install rankle again", preload));
   if (options.gpus == 0) return preload;
@@ -121,6 +118,10 @@ void set(Environment& environment, std::string_view entry) {
 Program prepare_program(const trace::Command& command, const trace::RunOptions& options,
                         const std::vector<std::string>& extra) {
   if (command.argv.empty()) throw UsageError("name the program after --");
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_max <= protocol::kSharedFd) {
+    throw UsageError(fmt::format("the hard limit on open files is {}, and rankle needs {}; raise `ulimit -Hn`",
+                                 files.rlim_max, protocol::kSharedFd + 1));
+  }
   Program program{.command = command};
   program.command.directory = command.directory.empty() ? fs::current_path() : fs::absolute(command.directory);
   if (access(program.command.directory.c_str(), X_OK) != 0) fail_to("enter " + program.command.directory);

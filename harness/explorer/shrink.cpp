@@ -12,7 +12,7 @@ namespace {
 
 using trace::Turn;
 
-constexpr Budget kBudget{.runs = 400, .steps = 20'000'000};
+constexpr size_t kManyTurns = 16;
 constexpr uint32_t kUntilItWaits = UINT32_MAX;
 
 uint32_t add_steps(uint32_t a, uint32_t b) { return a > kUntilItWaits - b ? kUntilItWaits : a + b; }
@@ -40,14 +40,22 @@ Turns gather(std::span<const Turn> turns, bool by_last) {
 
 class Shrinker {
  public:
-  Shrinker(Runner& runner, const Run& failing) : trials_(runner, failing, kBudget), best_(failing) {}
+  Shrinker(Runner& runner, const Run& failing, const HasTime& has_time)
+      : trials_(runner, failing,
+                {.runs = 400,
+                 .steps = 20'000'000,
+                 .fewest_runs = 100,
+                 .has_time = [&] { return !has_time || has_time(best_, false); }}),
+        best_(failing) {}
 
   Run run() {
     attempt({});
     for (auto before = complexity(best_); !trials_.spent(); before = complexity(best_)) {
+      pool_head();
+      cut_tail();
+      pool_head();
       drop_picks();
       shorten_delay();
-      cut_tail();
       gather_windows();
       move_turns();
       if (complexity(best_) == before) keep_one_preemption();
@@ -63,7 +71,7 @@ class Shrinker {
   bool attempt(Turns script) { return attempt_choices({std::move(script), best_.choices.picks}); }
 
   bool attempt_choices(const trace::Choices& script) {
-    uint64_t hash = script.turns.size();
+    uint64_t hash = trace::mix(script.turns.size(), script.pooled_turns);
     for (const Turn& turn : script.turns) hash = trace::mix(trace::mix(hash, turn.actor), turn.steps);
     for (const trace::Pick& pick : script.picks)
       hash = trace::mix(trace::mix(trace::mix(hash, pick.actor), pick.ordinal), pick.value);
@@ -101,6 +109,20 @@ class Shrinker {
     for (size_t low = 0, high = all.size(); low + 1 < high && worth_going_on();) {
       const size_t middle = (low + high) / 2;
       (attempt({all.begin(), all.begin() + middle}) ? high : low) = middle;
+    }
+  }
+
+  // What comes before the damage needs no order: each actor only has to get as far as it did.
+  void pool_head() {
+    const Turns all = turns();
+    const auto pooled = [&](size_t count) {
+      Turns script = gather(std::span(all).first(count), false);
+      const auto size = static_cast<uint32_t>(script.size());
+      script.insert(script.end(), all.begin() + count, all.end());
+      return attempt_choices({std::move(script), best_.choices.picks, size});
+    };
+    for (size_t kept = 1; all.size() > kManyTurns && kept < all.size() && worth_going_on(); kept *= 2) {
+      if (pooled(all.size() - kept)) return;
     }
   }
 
@@ -170,13 +192,13 @@ class Shrinker {
 
 }  // namespace
 
-Shrunk shrink(Runner& runner, const Run& failing) {
-  Run best = Shrinker(runner, failing).run();
-  Shrunk shrunk{best, find_critical_steps(runner, best)};
+Shrunk shrink(Runner& runner, const Run& failing, const HasTime& has_time) {
+  Run best = Shrinker(runner, failing, has_time).run();
+  Shrunk shrunk{best, find_critical_steps(runner, best, [&] { return !has_time || has_time(best, true); })};
   if (failing.kind == trace::FindingKind::kLivelock && best.choices != failing.choices) {
     // The trials gave up on the polling early. The patient run begins with the same steps, if it fails too.
     shrunk.run = runner.run(world::Mode::kGuide, best.choices, false);
-    if (!Trials(runner, failing, kBudget).fails_alike(shrunk.run) || shrunk.run.preemptions > failing.preemptions) {
+    if (!Trials(runner, failing, {}).fails_alike(shrunk.run) || shrunk.run.preemptions > failing.preemptions) {
       shrunk = {failing, std::nullopt};
     }
   }

@@ -1,20 +1,23 @@
 // Cuts a failing schedule down to the switches that matter, and finds the two steps whose order decides it.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <utility>
 
-#include "explorer/runner.h"
+#include "explorer/shrink_pair.h"
 
 namespace rankle::explorer {
 
 struct Shrunk {
-  Run run;  // It has the kind and cause of the original, and no more preemptions.
-  // Indexes of two steps of `run`. With the first one put off until after the second, the program was run and passed.
-  std::optional<std::pair<uint64_t, uint64_t>> critical_steps;
+  Run run;
+  std::optional<CriticalSteps> critical_steps;
 };
 
-// The effort is bounded in runs and steps, so the result repeats unless Runner::must_stop cuts it short.
-Shrunk shrink(Runner& runner, const Run& failing);
+// Asked after each trial whether there is time for another.
+using HasTime = std::function<bool(const Run& best, bool seeks_pair)>;
+
+// The effort is bounded in runs and steps, so the result repeats unless it is cut short.
+Shrunk shrink(Runner& runner, const Run& failing, const HasTime& has_time = nullptr);
 
 }  // namespace rankle::explorer

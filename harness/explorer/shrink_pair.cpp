@@ -7,10 +7,11 @@ namespace {
 
 using trace::ActorId;
 using trace::Turn;
-using Pair = std::optional<std::pair<uint64_t, uint64_t>>;
+using Pair = std::optional<CriticalSteps>;
 
-constexpr Budget kBudget{.runs = 100, .steps = 5'000'000};
 constexpr uint64_t kMostStepsBack = 2;
+constexpr uint64_t kStepsUnderALock = 3;
+constexpr uint32_t kFarEnough = 1 << 30;
 constexpr size_t kMostTurns = 24;  // The rest of a shrunk run is polling, or comes long after the damage.
 
 void append(Turns& turns, Turn turn) {
@@ -31,21 +32,28 @@ bool starts_with(const Turns& turns, const Turns& start) {
 // Steps are counted from the run's first choice.
 class PairFinder {
  public:
-  PairFinder(Runner& runner, const Run& failing) : trials_(runner, failing, kBudget), choices_(failing.choices) {
+  PairFinder(Runner& runner, const Run& failing, const std::function<bool()>& has_time)
+      : trials_(runner, failing, {.runs = 100, .steps = 5'000'000, .fewest_runs = 60, .has_time = has_time}),
+        choices_(failing.choices) {
     for (const Turn& turn : turns()) begins_.push_back(begins_.back() + turn.steps);
   }
 
   Pair run() {
     const size_t count = std::min(turns().size(), kMostTurns);
     Pair pair;
-    // To undo a preemption explains most: the actor's next turn comes right after its last.
-    for (size_t turn = 0; turn < count && !pair; ++turn) {
+    // To undo a preemption explains most: the actor's next turn comes right after its last. An early swap may only
+    // change who plays which part, so the last one that helps is the cause.
+    for (size_t turn = count; turn-- > 0 && !pair;) {
       size_t next = turn + 1;
       while (next < turns().size() && turns()[next].actor != turns()[turn].actor) ++next;
-      if (next == turns().size()) continue;
-      pair = search(turns()[turn].actor, true, {begins_[turn + 1], begins_[next]}, {begins_[next], begins_[next + 1]});
+      if (next < turns().size()) {
+        pair =
+            search(turns()[turn].actor, true, {begins_[turn + 1], begins_[next]}, {begins_[next], begins_[next + 1]});
+      } else if (turn + 1 < turns().size()) {
+        pair = search_untaken(turns()[turn].actor, begins_[turn + 1]);
+      }
     }
-    // The preempted actor may never run again, or nobody was preempted.
+    // Nobody was preempted, or it takes more than one actor to mend the run.
     for (size_t turn = count; turn-- > 0 && !pair;) {
       if (turn + 1 == turns().size()) continue;
       pair =
@@ -76,9 +84,58 @@ class PairFinder {
     // the step that took the lock, a little earlier, is the one.
     for (uint64_t back = 0; back <= std::min(kMostStepsBack, first - firsts.begin); ++back) {
       const uint64_t earliest = earliest_second(first - back, seconds);
-      if (!trials_.spent() && decides(first - back, earliest)) return std::pair(first - back, earliest);
+      if (!trials_.spent() && decides(first - back, earliest)) return CriticalSteps{first - back, earliest};
     }
     return std::nullopt;
+  }
+
+  // The actor takes no step from `first` on. Finds the last step before which it could have saved the run, and how far
+  // it had to get.
+  Pair search_untaken(ActorId actor, uint64_t first) {
+    const auto let_run = [&](uint64_t before, uint32_t steps) {
+      Turns script;
+      copy({0, before}, anybody, script);
+      append(script, {actor, steps});
+      copy({before, begins_.back()}, anybody, script);
+      return trials_.run({std::move(script), choices_.picks});
+    };
+    if (trials_.spent()) return std::nullopt;
+    Run passing = let_run(first, kFarEnough);
+    if (!Trials::passes(passing) || steps_from(passing, first, actor) == 0) return std::nullopt;
+    const auto helps = [&](uint64_t before, uint32_t steps) {
+      Run run = let_run(before, steps);
+      if (!Trials::passes(run) || steps_from(run, before, actor) == 0) return false;
+      passing = std::move(run);
+      return true;
+    };
+    // It cannot help while another holds a lock that it needs, so a step that is too late may be followed by good ones.
+    const auto helps_near = [&](uint64_t before, uint64_t end) {
+      for (uint64_t step = before; step < std::min(end, before + kStepsUnderALock); ++step) {
+        if (helps(step, kFarEnough)) return std::optional(step);
+      }
+      return std::optional<uint64_t>();
+    };
+    for (uint64_t too_late = begins_.back(); first + 1 < too_late && !trials_.spent();) {
+      const uint64_t middle = (first + too_late) / 2;
+      const std::optional<uint64_t> later = helps_near(middle, too_late);
+      (later ? first : too_late) = later.value_or(middle);
+    }
+    uint32_t enough = steps_from(passing, first, actor);
+    for (uint32_t too_few = 0; too_few + 1 < enough && !trials_.spent();) {
+      const uint32_t middle = (too_few + enough) / 2;
+      (helps(first, middle) ? enough : too_few) = middle;
+    }
+    if (trials_.spent()) return std::nullopt;
+    return CriticalSteps{first, first + enough - 1, passing.choices};
+  }
+
+  // How many steps in a row the actor takes from that one on.
+  static uint32_t steps_from(const Run& run, uint64_t step, ActorId actor) {
+    uint64_t end = 0;
+    for (const Turn& turn : run.choices.turns) {
+      if ((end += turn.steps) > step) return turn.actor == actor ? end - step : 0;
+    }
+    return 0;
   }
 
   uint64_t earliest_second(uint64_t first, Steps seconds) {
@@ -141,10 +198,12 @@ class PairFinder {
 
 }  // namespace
 
-Pair find_critical_steps(Runner& runner, const Run& failing) {
-  const Pair pair = PairFinder(runner, failing).run();
+Pair find_critical_steps(Runner& runner, const Run& failing, const std::function<bool()>& has_time) {
+  Pair pair = PairFinder(runner, failing, has_time).run();
   if (!pair) return std::nullopt;
-  return std::pair(failing.first_choice + pair->first, failing.first_choice + pair->second);
+  pair->first += failing.first_choice;
+  pair->second += failing.first_choice;
+  return pair;
 }
 
 }  // namespace rankle::explorer

@@ -1,14 +1,22 @@
+// Finds the two steps of a failing run whose order alone decides it.
 #pragma once
 
 #include <optional>
-#include <utility>
 
 #include "explorer/shrink_trials.h"
 
 namespace rankle::explorer {
 
-// See Shrunk::critical_steps. A failure that no order avoids has none, and neither has one that is avoided only by a
-// step that the failing run never takes.
-std::optional<std::pair<uint64_t, uint64_t>> find_critical_steps(Runner& runner, const Run& failing);
+// Indices of steps. The program passes when the second runs before the first, and all else stays in order.
+struct CriticalSteps {
+  uint64_t first;
+  uint64_t second;
+  // If the failing run ends before the second, that is a step of the run with these choices.
+  std::optional<trace::Choices> passing;
+};
+
+// A failure that no order avoids has none.
+std::optional<CriticalSteps> find_critical_steps(Runner& runner, const Run& failing,
+                                                 const std::function<bool()>& has_time);
 
 }  // namespace rankle::explorer

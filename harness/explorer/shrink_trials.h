@@ -1,6 +1,8 @@
 // Trial runs of edited schedules, on a budget that does not depend on the machine's speed.
 #pragma once
 
+#include <functional>
+
 #include "explorer/runner.h"
 
 namespace rankle::explorer {
@@ -10,18 +12,22 @@ using Turns = std::vector<trace::Turn>;
 struct Budget {
   uint64_t runs;
   uint64_t steps;
+  uint64_t fewest_runs = 0;  // These are made however many steps they take.
+  std::function<bool()> has_time;
 };
 
 class Trials {
  public:
   Trials(Runner& runner, const Run& failing, Budget budget)
-      : runner_(runner), kind_(failing.kind), cause_(failing.cause), left_(budget) {}
+      : runner_(runner), kind_(failing.kind), cause_(failing.cause), left_(std::move(budget)) {}
 
-  bool spent() const { return left_.runs == 0 || left_.steps == 0 || runner_.must_stop(); }
+  bool spent() const { return left_.runs == 0 || (left_.steps == 0 && left_.fewest_runs == 0) || runner_.must_stop(); }
 
   Run run(const trace::Choices& script) {
     Run run = runner_.run(world::Mode::kGuide, script, kind_ == trace::FindingKind::kLivelock);
     left_.runs -= std::min<uint64_t>(left_.runs, 1);
+    left_.fewest_runs -= std::min<uint64_t>(left_.fewest_runs, 1);
+    if (left_.has_time && !left_.has_time()) left_.runs = 0;
     // Start-up is not run again, but a long one leaves a large process, whose forks and steps are slow.
     left_.steps -= std::min(left_.steps, run.steps + run.first_choice);
     return run;

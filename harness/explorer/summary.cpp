@@ -31,6 +31,10 @@ std::string telling_line(std::string_view output) {
     if (lines[i].ends_with(": Failure") && i + 1 < lines.size()) return fmt::format("{}: {}", lines[i], lines[i + 1]);
     if (lines[i].starts_with("SUMMARY: ")) return std::string(lines[i].substr(9));
   }
+  // PyTorch follows an error with its C++ backtrace.
+  std::erase_if(lines, [](std::string_view line) {
+    return line.find("frame #") != line.npos || line.find("Exception raised from") != line.npos;
+  });
   return lines.empty() ? "" : std::string(lines.back());
 }
 
@@ -39,6 +43,12 @@ std::string summarize_failure(const Finding& finding, const world::World& world)
   if (failed == trace::kNone) return "the program failed";
   const int status = world.processes()[failed].status;
   std::string text = world.settings().ranks > 1 ? fmt::format("rank {}", failed) : "the program";
+  std::string_view output = finding.output;
+  const uint64_t by_others = world.journal().mark().output - world.processes()[failed].output_end;
+  if (world.settings().ranks > 1) output.remove_suffix(std::min<uint64_t>(by_others, output.size()));
+  const std::string line = telling_line(output);
+  if (const size_t at = line.find("Watchdog caught collective operation timeout"); at != line.npos)
+    return fmt::format("{} hung in a collective until PyTorch's watchdog aborted it: {}", text, line.substr(at));
   if (WIFEXITED(status)) {
     text += fmt::format(" exited with status {}", WEXITSTATUS(status));
   } else {
@@ -46,7 +56,6 @@ std::string summarize_failure(const Finding& finding, const world::World& world)
     text += name != nullptr ? fmt::format(" died of SIG{}", name) : fmt::format(" died of signal {}", WTERMSIG(status));
     if (!finding.evidence.empty()) text += place_of(finding, finding.evidence.back().stack);
   }
-  const std::string line = telling_line(finding.output);
   return line.empty() ? text : fmt::format("{}: {}", text, line);
 }
 
@@ -58,10 +67,13 @@ std::string describe(const Finding& finding, const Wait& wait) {
 }
 
 std::string summarize_hang(const Finding& finding) {
+  // A library's background threads come last.
   const auto select = [&](auto test) {
     std::vector<std::string> parts;
-    for (const Wait& wait : finding.waits) {
-      if (test(wait)) parts.push_back(describe(finding, wait));
+    for (const bool has_place : {true, false}) {
+      for (const Wait& wait : finding.waits) {
+        if (test(wait) && place_of(finding, wait.stack).empty() != has_place) parts.push_back(describe(finding, wait));
+      }
     }
     return parts;
   };
@@ -73,7 +85,7 @@ std::string summarize_hang(const Finding& finding) {
   }
   if (parts.empty()) {
     lead = "nothing can run";
-    parts = select([](const Wait& wait) { return wait.blockers.empty(); });
+    parts = select([](const Wait& wait) { return wait.blockers.empty() && wait.object != "GIL"; });
   }
   if (parts.empty()) parts = select([](const Wait&) { return true; });
   if (parts.size() > kWaitsNamed) {

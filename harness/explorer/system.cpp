@@ -5,6 +5,7 @@
 #include <linux/futex.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -97,7 +98,19 @@ int interrupts() { return interrupt_count; }
 bool interrupted() { return interrupt_count > 0; }
 
 std::string library_folder() {
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / "rankle";
+  namespace fs = std::filesystem;
+  const fs::path folder = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / "rankle";
+  if (folder.string().find_first_of(": ") == std::string::npos) return folder;
+  // LD_PRELOAD cannot express such a path. The link stays, since processes of other runs may be using it.
+  const fs::path links = "/tmp/rankle-links-" + std::to_string(geteuid());
+  mkdir(links.c_str(), 0700);
+  struct stat about {};
+  if (lstat(links.c_str(), &about) != 0 || about.st_uid != geteuid() || about.st_mode != (S_IFDIR | 0700))
+    throw trace::UsageError(links.string() +
+                            " must be a folder for you alone, since rankle's path has a space or colon");
+  const fs::path link = links / std::to_string(trace::hash_text(folder.string()));
+  if (symlink(folder.c_str(), link.c_str()) != 0 && errno != EEXIST) fail_to("create " + link.string());
+  return link;
 }
 
 }  // namespace rankle::explorer

@@ -47,6 +47,7 @@ void fill(world::Settings& settings, const Session& session, const Launch& launc
   settings.kernel_jitter = options.kernel_jitter;
   settings.torch_ptx = options.torch_ptx;
   settings.ignore_races = options.ignore_races;
+  settings.sequential_atomics = options.sequential_atomics;
   settings.skip_launcher = options.skip_launcher;
   settings.control_builds = options.control_builds;
   settings.detailed = launch.detailed;
@@ -89,6 +90,7 @@ void Worker::give_order(world::Mode mode, const trace::Choices& script, uint64_t
   order.mode = mode;
   order.hasty = hasty;
   order.index = index;
+  order.pooled_turns = script.pooled_turns;
   order.script.turns.assign(script.turns);
   order.script.picks.assign(script.picks);
   std::sort(order.script.picks.begin(), order.script.picks.end(),

@@ -73,9 +73,17 @@ void check_against_host(Allocation& allocation, Work& work, const Shadow::Visit&
 
 const char* advice_for(const Shadow::Visit& first, const Shadow::Visit& second) {
   const bool in_pytorch = first.origin.operation != nullptr || second.origin.operation != nullptr;
-  if (!in_pytorch) return "";
-  const bool between_streams = first.stream != nullptr && second.stream != nullptr;
-  return between_streams ? "; a wait_stream or record_stream may be missing" : "; a synchronize may be missing";
+  if (first.stream == nullptr || second.stream == nullptr) {
+    return in_pytorch ? "Call synchronize() on the stream, or on an event, before the memory is used again."
+                      : "Wait with cudaStreamSynchronize or cudaEventSynchronize before the memory is used again.";
+  }
+  if (!in_pytorch)
+    return "Record an event after the earlier operation, and give it to cudaStreamWaitEvent before the later.";
+  const Shadow::Visit& queued_later = first.origin.step > second.origin.step ? first : second;
+  if (queued_later.use == Use::kRead)
+    return "Call wait_stream on the reader's stream, with the writer's, before the read.";
+  return "If the tensor was freed in between, the caching allocator gave its block to a new one: call record_stream on "
+         "it, with the stream that still uses it. Otherwise the later writer's stream must wait for the other.";
 }
 
 }  // namespace
@@ -88,9 +96,11 @@ void report_race(const Allocation& allocation, const Shadow::Visit& first, const
   add_evidence(text(earlier, " ", bytes), first.origin);
   add_evidence(text(later, " them"), second.origin);
   add_life(allocation);
+  world::Journal& journal = platform::journal();
+  journal.add(world::Note{.kind = world::NoteKind::kAdvice, .text = journal.intern(advice_for(first, second))});
   platform::report(FindingKind::kStreamRace,
                    text(earlier, " ", bytes, " of ", describe_allocation(allocation), " that ", later,
-                        ", and no event or wait orders the two", advice_for(first, second)),
+                        ", and no event or wait orders the two"),
                    trace::mix(0, first.origin.site) + trace::mix(0, second.origin.site));
 }
 

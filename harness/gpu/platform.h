@@ -43,6 +43,7 @@ struct Origin {
   StackId stack = 0;
   ActorId actor = kNone;
   const char* operation = nullptr;  // The framework's operator that made the call, such as "aten::add_".
+  uint64_t step = 0;                // In which it was made.
 };
 
 // What a blocked actor says about its wait.

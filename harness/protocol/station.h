@@ -72,6 +72,7 @@ struct Station {
   bool files_changed;      // In the scratch folder, or anywhere else.
   bool private_files_changed;
   bool try_in_place;
+  bool shares_memory;  // A process of a plain build does, so surveys may find something.
   // A process that restores itself goes on, while schedules pass, up to this one. It counts all but the last it ran.
   uint64_t last_index;
   uint64_t passed_steps;

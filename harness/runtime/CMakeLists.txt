@@ -1,8 +1,8 @@
-# Zydis is not linked: arch/zydis.cpp loads this file.
+# Zydis is not linked: arch/zydis.cpp loads this copy.
 find_path(RANKLE_ZYDIS_INCLUDE Zydis/Zydis.h REQUIRED)
 find_library(RANKLE_ZYDIS Zydis REQUIRED)
 file(REAL_PATH ${RANKLE_ZYDIS} zydis)
-set_source_files_properties(arch/zydis.cpp PROPERTIES COMPILE_DEFINITIONS RANKLE_ZYDIS="${zydis}")
+configure_file(${zydis} ${RANKLE_LIBRARY_DIR}/decoder COPYONLY)
 
 rankle_sources(sources ../os base arch core core/spin files entry entry/syscalls entry/threads
     adapters/mpi adapters/python adapters/sanitizers adapters/tools)

@@ -20,6 +20,13 @@ class Chooser {
       return random.below(alternatives);
     }
     Offers& offers = offers_[static_cast<uint32_t>(kind)];
+    // Some bugs need several stale loads close together.
+    if (kind == ChoiceKind::kStaleLoad && offers.count == 0) offers.dense = random.one_in(3);
+    if (offers.dense) {
+      ++offers.count;
+      offers.taken = true;
+      return random.below(alternatives);
+    }
     if (offers.next == 0) {
       const bool injected = kind == ChoiceKind::kKill || kind == ChoiceKind::kGpuFault;
       offers.next = offers.count + draw_wait(known.asked[static_cast<uint32_t>(kind)], injected ? 8 : 3, random);
@@ -42,6 +49,7 @@ class Chooser {
     uint64_t count;
     uint64_t next;  // The one to take; 0 until it is drawn.
     bool taken;
+    bool dense;
   };
 
   static uint64_t draw_wait(const Measure& asked, uint32_t never_one_in, Random& random) {

@@ -133,6 +133,8 @@ void Searcher::on_step(const Scene& scene, ActorId actor) {
     if (!intent.slight) ++major_steps_;
   }
   interleaving_.on_step(scene, actor);
+  if (const trace::Op& op = scene.actors[actor].op; race_finder_.is_on() && op.object != kNone)
+    race_finder_.on_touch(scene, actor, op.object, op.access);
   if (bench_.studied) bench_.study.on_step(scene, actor, intent.point);
   if (intent.passed_over) return;
   bench_.ranking.let_go(actor);
@@ -143,6 +145,7 @@ void Searcher::on_step(const Scene& scene, ActorId actor) {
 void Searcher::on_touch(const Scene& scene, ObjectId object, trace::Access access) {
   if (is_exhaustive()) return exhaustive_.on_touch(scene, object, access);
   interleaving_.on_touch(object, access);
+  if (race_finder_.is_on()) race_finder_.on_touch(scene, scene.current, object, access);
   if (bench_.studied) bench_.study.on_touch(object, access);
 }
 

@@ -19,6 +19,7 @@
 #include "search/pct.h"
 #include "search/portfolio.h"
 #include "search/pos.h"
+#include "search/race_finder.h"
 #include "search/random_walk.h"
 #include "search/reads_from.h"
 #include "search/surw.h"
@@ -64,6 +65,7 @@ class Searcher {
   void end(const Scene& scene);
 
   Exhaustive& exhaustive() { return exhaustive_; }
+  RaceFinder& race_finder() { return race_finder_; }
   Tidings& tidings() { return tidings_; }
 
  private:
@@ -97,6 +99,7 @@ class Searcher {
   Overtake overtake_;
   Tidings tidings_;
   Exhaustive exhaustive_;
+  RaceFinder race_finder_;
 };
 
 // The last schedule of the round that starts after `done` schedules.

@@ -117,6 +117,7 @@ struct Finding {
   std::vector<Stall> stalls;
   std::vector<RankOperation> rank_operations;
   std::optional<CriticalPair> critical_pair;
+  std::vector<std::string> advice;  // The usual fix for this shape of bug.
   std::vector<std::string> notes;
   std::string output;  // The end of what the program printed. Any bytes.
 };
@@ -159,6 +160,7 @@ struct Result {
   std::vector<Finding> findings;
   // For a pass: one schedule's needless waits that stayed under the limit, with their actors and stacks.
   std::optional<Finding> short_stalls;
+  std::string output;  // Of the first schedule, if there is no finding and the user asked for it.
   std::optional<Expectation> expectation;
   std::string subfolder;  // Where its files are, below the folder of a gate. Not stored.
   bool watched = false;   // From a real job: there are no schedules, and times are wall-clock.

@@ -36,9 +36,10 @@ struct RunOptions {
   bool spurious_wakeups = false;
   bool strict_gpu = false;
   bool opaque_kernels = false;
-  uint32_t kernel_jitter = 5;  // In percent.
-  bool torch_ptx = false;      // PyTorch's operators run from their PTX, and not on the CPU.
-  bool ignore_races = false;   // ThreadSanitizer's reports are not findings.
+  uint32_t kernel_jitter = 5;       // In percent.
+  bool torch_ptx = false;           // PyTorch's operators run from their PTX, and not on the CPU.
+  bool ignore_races = false;        // ThreadSanitizer's reports are not findings.
+  bool sequential_atomics = false;  // No atomic load reads a stale value.
   // A shell script that replaces itself with the real program, such as a pyenv shim, runs without preemption.
   // The search turns this off for a script that does the work itself.
   bool skip_launcher = true;
@@ -56,6 +57,8 @@ struct RunOptions {
 struct Choices {
   std::vector<Turn> turns;
   std::vector<Pick> picks;
+  // For a guide: the first turns, one for each actor, are taken in any order, with a switch only where one must wait.
+  uint32_t pooled_turns = 0;
   bool operator==(const Choices&) const = default;
 };
 

@@ -33,6 +33,7 @@ void for_each_option(Options& options, Visit visit) {
   visit("kernel_jitter", options.kernel_jitter);
   visit("torch_ptx", options.torch_ptx);
   visit("ignore_races", options.ignore_races);
+  visit("sequential_atomics", options.sequential_atomics);
   visit("skip_launcher", options.skip_launcher);
   visit("control_builds", options.control_builds);
   visit("python_packages", options.python_packages);

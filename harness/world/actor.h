@@ -57,6 +57,7 @@ struct Actor {
   // While above 0, the actor is not preempted, and does not end the start-up.
   uint32_t quiet = 0;
   uint32_t steps = 0;
+  uint32_t pooled_steps = 0;
   uint32_t choices = 0;
   uint32_t children = 0;
   uint32_t channels = 0;
@@ -111,7 +112,8 @@ struct Process {
   SignalSet signals_handled = 0;
   SignalSet signals_ignored = 0;
   SignalSet signals_pending = 0;
-  uint64_t random = 0;  // The state behind its random bytes.
+  uint64_t random = 0;      // The state behind its random bytes.
+  uint64_t output_end = 0;  // How much had been printed after its last write, or that of a process of its rank.
   TextId command = 0;
   uint32_t baton = 0;  // A futex.
 };

@@ -46,6 +46,7 @@ enum class NoteKind : uint8_t {
                    // collective), advice
   kAbsentRank,     // rank, actor, text (what it does, if known). Belongs to the last kStall.
   kRankOperation,  // rank, number (sequence), text, stack, flag (it differs)
+  kAdvice,         // text. The usual fix.
   kUnsteadyInput,  // text. A file that the program opened, and that need not read the same in the next run.
 };
 

@@ -124,8 +124,30 @@ ActorId World::pick_without_preempting() {
   return kNone;
 }
 
+ActorId World::pick_from_pool() {
+  const auto& turns = order_.script.turns;
+  bool any_left = false;
+  for (uint32_t tried = 0; tried < order_.pooled_turns;
+       ++tried, state_.turn = (state_.turn + 1) % order_.pooled_turns) {
+    const trace::Turn& turn = turns[state_.turn];
+    if (turn.actor >= actors_.size() || actors_[turn.actor].pooled_steps >= turn.steps) continue;
+    any_left |= actors_[turn.actor].state != ActorState::kFinished;
+    if (!scene_.can_run(turn.actor)) continue;
+    ++actors_[turn.actor].pooled_steps;
+    return turn.actor;
+  }
+  if (any_left && pick_without_preempting() == kNone) return kNone;  // Time has to pass first.
+  state_.turn = order_.pooled_turns;
+  state_.turn_steps = 0;
+  return kNone;
+}
+
 ActorId World::pick_from_script() {
   const auto& turns = order_.script.turns;
+  if (state_.turn < order_.pooled_turns) {
+    const ActorId actor = pick_from_pool();
+    if (state_.turn < order_.pooled_turns) return actor;
+  }
   for (; state_.turn < turns.size(); ++state_.turn, state_.turn_steps = 0) {
     const trace::Turn& turn = turns[state_.turn];
     if (state_.turn_steps >= turn.steps) continue;

@@ -30,6 +30,7 @@ struct Settings {
   bool opaque_kernels;
   bool torch_ptx;
   bool ignore_races;
+  bool sequential_atomics;
   bool skip_launcher;
   bool control_builds;
   bool detailed;         // Keep every step with its stack, and label objects.
@@ -73,7 +74,8 @@ struct Order {
   search::Strategy strategy;
   bool hasty;  // Call a livelock after few polls. For trial runs whose result is confirmed later.
   uint64_t index;
-  Script script;  // Its picks are sorted by actor and ordinal.
+  uint32_t pooled_turns;  // See trace::Choices.
+  Script script;          // Its picks are sorted by actor and ordinal.
 };
 
 }  // namespace rankle::world

@@ -142,6 +142,10 @@ class World {
     me().quiet = 0;
     --state_.launchers;
   }
+  void print(std::string_view bytes) {
+    journal_.print(bytes);
+    processes_[my_process().rank].output_end = journal_.mark().output;
+  }
   void note_build_ran_program() { state_.build_ran_program = true; }
   void name_actor(ActorId actor, TextId name) { actors_[actor].name = name; }
   void set_hang(ActorId actor, Hang hang) { actors_[actor].hang = hang; }
@@ -327,6 +331,7 @@ class World {
 
   ActorId pick();
   ActorId pick_from_script();
+  ActorId pick_from_pool();
   ActorId pick_without_preempting();
   void begin_search();
   void take_step(ActorId actor);

@@ -1,6 +1,7 @@
 // What the planted bugs share. They are ordinary programs: `corpus NAME bad` runs a bug, and `corpus NAME ok` its fix.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <mutex>
 #include <shared_mutex>
@@ -40,7 +41,13 @@ struct Crew {
 // Starts the threads in the given order, and joins them.
 void together(const std::vector<Crew>& crews);
 
-// An atomic integer. It is made of a lock, so that each access is a scheduling point in a build without sanitizers.
+#ifdef CORPUS_ATOMICS
+struct Cell : std::atomic<int> {
+  Cell(int value = 0) : std::atomic<int>(value) {}  // NOLINT(google-explicit-constructor)
+  bool compare_exchange(int expected, int value) { return compare_exchange_strong(expected, value); }
+};
+#else
+// An atomic integer made of a lock, so that each access is a call, and a proof covers it in any build.
 class Cell {
  public:
   Cell(int value = 0) : value_(value) {}  // NOLINT(google-explicit-constructor)
@@ -69,5 +76,6 @@ class Cell {
   std::shared_mutex mutex_;
   int value_;
 };
+#endif
 
 }  // namespace corpus

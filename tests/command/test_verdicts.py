@@ -35,9 +35,13 @@ def test_hold_ups_are_bounded(rankle, program):
     rankle.finds("failure", program, "waits_by_sleeping", options="--max-delay 1s")
 
 
-@pytest.mark.parametrize("flags", [["-DATOMICS=std::memory_order_seq_cst", "-s"], ["-DATOMICS=std::memory_order_relaxed", "-O2"]])
+@pytest.mark.parametrize(
+    "flags", [["-DATOMICS=std::memory_order_seq_cst", "-s"], ["-DATOMICS=std::memory_order_relaxed", "-O2"]]
+)
 def test_unseen_atomics_spoil_a_proof(rankle, compiled, flags):
-    outcome = rankle.passes(compiled("verdicts.cpp", *flags), "lost_update", options=EXHAUSTIVE)
+    outcome = rankle.passes(
+        compiled("verdicts.cpp", *flags), "lost_update", options=f"{EXHAUSTIVE} --preemption-bound 0"
+    )
     assert not outcome.result["exhaustive"] and "verdicts uses atomics" in risks(outcome)
 
 
@@ -69,7 +73,14 @@ def test_a_wrong_suppression_is_refused_with_its_line(rankle, program, tmp_path,
 
 
 @pytest.mark.parametrize(
-    "refused", [["run", "--", "/no/such/program"], ["run", "--schedules", "x", "--", "true"], ["run", "--typo"], ["gate", "none.toml"], ["replay", "none"]]
+    "refused",
+    [
+        ["run", "--", "/no/such/program"],
+        ["run", "--schedules", "x", "--", "true"],
+        ["run", "--typo"],
+        ["gate", "none.toml"],
+        ["replay", "none"],
+    ],
 )
 def test_a_refusal_withdraws_an_earlier_pass(rankle, refused):
     earlier = rankle.passes("true", options="--schedules 1")

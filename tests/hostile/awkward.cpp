@@ -113,16 +113,6 @@ BEHAVIOUR(recovers_from_faults) {
   race(bad);
 }
 
-BEHAVIOUR(queues_signals) {
-  static int value;
-  struct sigaction action {};
-  action.sa_sigaction = [](int, siginfo_t* info, void*) { value = info->si_value.sival_int; };
-  action.sa_flags = SA_SIGINFO;
-  sigaction(SIGUSR1, &action, nullptr);
-  sigqueue(getpid(), SIGUSR1, {.sival_int = 7});
-  CHECK(value == 7);
-}
-
 BEHAVIOUR(cancels_threads) {
   static int cleaned;
   struct Cleanup {

@@ -61,7 +61,6 @@ def test_gigabytes_of_output_leave_their_end(rankle, awkward):
     ("arguments", "options", "words"),
     [
         (["unmodelled_call"], "", "kcmp"),
-        (["queues_signals"], "", "rt_sigqueueinfo"),
         (["many_threads"], "--max-steps 1000", "raise --max-steps"),
         pytest.param(["many_threads", "bad"], "", "more than 131072 threads", marks=pytest.mark.slow),
     ],

@@ -51,7 +51,7 @@ def test_sarif_has_the_place_and_a_flow_for_each_actor(rankle, results):
     assert result["message"]["text"].endswith("{{1}}")
     assert result["locations"][0]["physicalLocation"] == {
         "artifactLocation": {"uri": "src/bank%20%7B1%7D.cpp"},
-        "region": {"startLine": 31},
+        "region": {"startLine": 12},
     }
     assert len(result["codeFlows"][0]["threadFlows"]) == 3
 

@@ -90,7 +90,7 @@ def test_lazy_loading_stalls_even_the_fixed_autotuner(rankle, scenario):
         ("loader_threads", ["fixed", 1], "--ranks 2"),
         pytest.param("loader_threads", ["fixed", 1], "--ranks 2 --fault kill:rank=0", marks=pytest.mark.slow),
         ("loader_replicas", ["fixed", 3], "--gpus 3"),
-        ("autotuner_ranks", ["fixed", 2], f"--gpus 2 {STUCK}"),
+        ("autotuner_ranks", ["fixed", 2], f"--gpus 2 {STUCK} --kernel-jitter 0 --max-delay 0"),
     ],
 )
 def test_exhaustive_search_proves_the_reference(rankle, scenario, program, arguments, options):

@@ -41,8 +41,10 @@ TEST(Shrink, NamesTheStepsThatTakeALockAndNotItsRelease) {
   const auto locked = [](int name, Instruction access) { return Body{{Do::kLock, name}, access, {Do::kUnlock, name}}; };
   Body set = locked(0, {Do::kStore, 0, 1});
   Body check = locked(0, {Do::kLoad, 0});
-  set.push_back({Do::kStore, 1, 1});
-  check.insert(check.end(), {{Do::kSkipIf, 0, 2}, {Do::kLoad, 1}, {Do::kFailIf, 0}});
+  std::ranges::copy(locked(1, {Do::kStore, 1, 1}), std::back_inserter(set));
+  check.push_back({Do::kSkipIf, 0, 4});
+  std::ranges::copy(locked(1, {Do::kLoad, 1}), std::back_inserter(check));
+  check.push_back({Do::kFailIf, 0});
   const Program program = threads({set, check});
   for (uint64_t seed = 0; seed < 10; ++seed) {
     Machine machine(program);
@@ -50,6 +52,7 @@ TEST(Shrink, NamesTheStepsThatTakeALockAndNotItsRelease) {
         explorer::shrink(machine, explore(program, Strategy::kPos, seed, 500).failure.value());
     machine.run(world::Mode::kReplay, shrunk.run.choices, false);
     EXPECT_EQ(machine.instruction_at(shrunk.critical_steps.value().first).what, Do::kLock);
+    machine.run(world::Mode::kReplay, shrunk.critical_steps.value().passing.value_or(shrunk.run.choices), false);
     EXPECT_EQ(machine.instruction_at(shrunk.critical_steps.value().second).what, Do::kLock);
   }
 }

@@ -65,6 +65,7 @@ class Machine::State {
     ++runs;
     world.restore(*checkpoint_);
     world.next_order().mode = mode;
+    world.next_order().pooled_turns = script.pooled_turns;
     world.next_order().script.turns.assign(script.turns);
     auto& picks = world.next_order().script.picks;
     picks.assign(script.picks);

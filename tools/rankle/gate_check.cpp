@@ -36,7 +36,7 @@ std::string shortfall(const Check& check, const Result& result) {
   // The command's own words must not satisfy `names`.
   Result findings_only{.verdict = result.verdict, .findings = result.findings};
   for (trace::Finding& finding : findings_only.findings) finding.replay_command.clear();
-  const std::string report = reports::render_text(findings_only, false);
+  const std::string report = reports::render_text(findings_only, false, reports::Length::kFull);
   for (const std::string& name : check.names) {
     if (report.find(name) == std::string::npos) return fmt::format("the report does not name '{}'", name);
   }
@@ -84,7 +84,7 @@ Result replay_kept(const Check& check, const std::string& path, const std::strin
   } else {
     notes.push_back(fmt::format("The kept schedule {} no longer fits. It was a guide, and is not a pass.", name));
   }
-  if (!fits) fmt::print(stderr, "{}: {}\n", check.name, notes.back());
+  if (!fits && result.verdict != Verdict::kPass) fmt::print(stderr, "{}: {}\n", check.name, notes.back());
   return result;
 }
 
@@ -92,6 +92,7 @@ Result search(const Check& check, const std::string& folder) {
   reports::Progress progress(check.search.schedules, check.name);
   explorer::SearchOptions options = check.search;
   options.on_progress = [&](const Result& so_far) { progress.update(so_far); };
+  options.on_note = [&](const std::string& sentence) { progress.note(sentence); };
   return explorer::explore(check.command, check.run, options, folder);
 }
 

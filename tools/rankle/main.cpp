@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <iostream>
@@ -48,6 +51,10 @@ void rankle::tools::add_program(CLI::App& command, std::vector<std::string>& arg
 
 int main(int argc, char** argv) {
   namespace tools = rankle::tools;
+  // A closed standard descriptor would be given to the next file that is opened.
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
   CLI::App app("Runs an unmodified program under schedules that it controls, and replays the ones that fail.",
                "rankle");
   app.set_version_flag("--version", "rankle " RANKLE_VERSION);

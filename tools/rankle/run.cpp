@@ -1,4 +1,5 @@
 // `rankle run` and `rankle replay`.
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -62,13 +63,13 @@ void add_list(CLI::App& app, const std::string& name, const char* type, Words& t
   add_each(app, name, type, help, [&target](const std::string& word) { target.push_back(word); });
 }
 
+std::string strategy_names() { return fmt::format("{}", fmt::join(search::kStrategyNames, ", ")); }
+
 search::Strategy parse_strategy(const std::string& name) {
-  std::string names;
   for (const std::string_view& known : search::kStrategyNames) {
     if (known == name) return static_cast<search::Strategy>(&known - search::kStrategyNames);
-    names.append(names.empty() ? "" : ", ").append(known);
   }
-  throw trace::UsageError("--strategy must be one of " + names + ", not '" + name + "'");
+  throw trace::UsageError("--strategy must be one of " + strategy_names() + ", not '" + name + "'");
 }
 
 // Files are looked for in `folder`.
@@ -78,7 +79,7 @@ void add_run_options(CLI::App& app, const std::filesystem::path& folder, trace::
   add_number<uint64_t>(app, "--schedules", search.schedules, 1, kHuge, "Most schedules to try (1000)");
   add_time(app, "--time-limit", search.time_limit, "Wall-clock budget, such as 90s, 5m or 1h");
   add_number<uint64_t>(app, "--seed", run.seed, 0, UINT64_MAX, "The same seed gives the same schedules (0)");
-  add_text(app, "--strategy", "NAME", "portfolio (the default), random, pct, pos, surw, reads-from or exhaustive",
+  add_text(app, "--strategy", "NAME", "One of " + strategy_names() + " (portfolio)",
            [&](const std::string& name) { search.strategy = parse_strategy(name); });
   add_number<uint32_t>(app, "--preemption-bound", search.preemption_bound, 0, 1000,
                        "Most preemptions in an exhaustive search");
@@ -108,6 +109,7 @@ void add_run_options(CLI::App& app, const std::filesystem::path& folder, trace::
   app.add_flag("--torch-ptx", run.torch_ptx, "Run PyTorch's operators from their PTX, in a build that has it");
   app.add_flag("--ignore-races", run.ignore_races,
                "Go on from ThreadSanitizer's reports to the failures that they cause");
+  app.add_flag("--sequential-atomics", run.sequential_atomics, "Let no atomic load read a stale value");
   add_list(app, "--python-package", "NAME", run.python_packages, "Repeatable: also switch threads inside this package");
   add_list(app, "--tool", "NAME", run.tools, "Repeatable: run this program uncontrolled, as a compiler is");
   add_list(app, "--real-path", "PATH", run.real_paths, "Repeatable: let schedules change this file or folder itself");
@@ -115,6 +117,8 @@ void add_run_options(CLI::App& app, const std::filesystem::path& folder, trace::
            "Repeatable: make this folder look empty, as a cold cache is");
   app.add_flag_callback(
       "--no-shrink", [&] { search.shrink = false; }, "Report a finding as it was found");
+  add_time(app, "--shrink-limit", search.shrink_limit, "Wall-clock budget for shrinking one finding (1m)");
+  app.add_flag("--show-output", search.show_output, "With no finding, show what the first schedule printed");
   app.add_flag("--kernel-threads", search.kernel_threads,
                "Give each thread a kernel thread; slower, with the same trace");
 }
@@ -138,6 +142,7 @@ int deliver(const trace::Result& result, const std::string& out) {
     throw;
   }
   std::cout << text << std::flush;
+  if (!std::cout) std::cerr << "rankle: cannot write to standard output; the report is in " << out << "/report.txt\n";
   return trace::exit_status(result.verdict);
 }
 
@@ -179,6 +184,7 @@ void add_run(CLI::App& app, int& status) {
     {
       reports::Progress progress(arguments->search.schedules, "");
       arguments->search.on_progress = [&](const trace::Result& so_far) { progress.update(so_far); };
+      arguments->search.on_note = [&](const std::string& sentence) { progress.note(sentence); };
       result = explorer::explore(arguments->command, arguments->run, arguments->search, arguments->out);
     }
     status = deliver(result, arguments->out);

@@ -110,6 +110,7 @@ Instruction decode(uintptr_t address) {
                                              ZYDIS_MAX_INSTRUCTION_LENGTH, &decoded)) ||
       !ZYAN_SUCCESS(zydis.decode_operands(&zydis.decoder, &state, &decoded, operands, decoded.operand_count)))
     return instruction;
+  instruction.first_byte = *reinterpret_cast<const char*>(address);
   instruction.size = decoded.length;
   instruction.kind = kind_of(decoded);
   for (const ZydisDecodedOperand& operand : std::span(operands, decoded.operand_count)) {

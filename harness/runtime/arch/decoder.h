@@ -41,8 +41,11 @@ struct MemoryOperand {
 };
 
 struct Instruction {
+  uintptr_t end() const { return address + size; }
+
   uintptr_t address = 0;
-  uint8_t size = 0;  // 0: it is no instruction.
+  char first_byte = 0;  // It may have been patched since.
+  uint8_t size = 0;     // 0: it is no instruction.
   InstructionKind kind = InstructionKind::kPlain;
   bool locked = false;        // An atomic read-modify-write.
   uint8_t distance_at = 0;    // Where in it there is a distance from its end to `target`, or 0.

@@ -14,13 +14,13 @@ struct Caller {
 };
 
 struct Detour {
-  void (*before)(const Detour& detour, const Caller& caller);
+  void (*before)(const Detour& detour, Caller& caller);
   uint8_t size;  // Of the access.
   uint8_t operation;
   uintptr_t original;
 };
 
-// Makes `detour.before` run ahead of each call. The function then sees the same arguments and return address as ever.
+// Makes `detour.before` run ahead of each call. It may change the arguments; the return address stays as it was.
 // False if its first instructions cannot be moved.
 bool add_detour(uintptr_t function, const Detour& detour);
 

@@ -88,7 +88,10 @@ Code& Code::jump(uintptr_t target) {
 }
 
 Code& Code::moved(const Instruction& instruction) {
-  const std::string_view original(reinterpret_cast<const char*>(instruction.address), instruction.size);
+  char copy[16] = {};
+  std::memcpy(copy, reinterpret_cast<const char*>(instruction.address), instruction.size);
+  copy[0] = instruction.first_byte;
+  const std::string_view original(copy, instruction.size);
   // A call would leave an address of the stub for unwinders to find.
   failed_ |=
       instruction.size == 0 || instruction.kind == InstructionKind::kLoop || instruction.kind == InstructionKind::kCall;
@@ -101,6 +104,10 @@ Code& Code::moved(const Instruction& instruction) {
   const std::string_view rest = original.substr(instruction.distance_at + instruction.distance_size);
   return relative(original.substr(0, instruction.distance_at), instruction.target - rest.size()).bytes(rest);
 }
+
+Code& Code::illegal() { return bytes("\x06"sv); }  // push %es
+
+void Code::install_in_writable_memory() const { std::memcpy(reinterpret_cast<void*>(address_), bytes_, size_); }
 
 bool Code::install() const { return !failed_ && write_code(address_, bytes_, size_); }
 

@@ -35,8 +35,11 @@ class Code {
   // Does here what the instruction does in its own place.
   Code& moved(const Instruction& instruction);
 
+  Code& illegal();  // One byte that gives SIGILL.
+
   // False if something did not fit, was out of reach or could not be moved. Then nothing is written.
   bool install() const;
+  void install_in_writable_memory() const;
 
  private:
   uintptr_t address_;

@@ -7,7 +7,9 @@
 
 #include "protocol/addresses.h"
 #include "runtime/base/buffer.h"
+#include "runtime/base/elf.h"
 #include "runtime/base/elf_file.h"
+#include "world/text.h"
 
 namespace rankle::runtime {
 
@@ -26,8 +28,8 @@ uintptr_t import(std::string_view name) {
   return to_register(fail);
 }
 
-bool map_segments(const ElfImage& image) {
-  const File file(RANKLE_ZYDIS, O_RDONLY | O_CLOEXEC);
+bool map_segments(const ElfImage& image, const char* path) {
+  const File file(path, O_RDONLY | O_CLOEXEC);
   for (const Elf64_Phdr& segment : image.segments()) {
     if (segment.p_type != PT_LOAD) continue;
     const uintptr_t begin = page_of(kBase + segment.p_vaddr);
@@ -75,9 +77,12 @@ void relocate_packed(std::span<const Elf64_Relr> entries) {
 }  // namespace
 
 const char* load_zydis() {
-  constexpr const char* kProblem = "rankle cannot load " RANKLE_ZYDIS "; install the Zydis that rankle was built with";
-  const ElfFile file(RANKLE_ZYDIS);
-  if (!map_segments(file)) return kProblem;
+  constexpr const char* kProblem = "rankle cannot load lib/rankle/decoder; build or install rankle again";
+  const Module own = Module::at(&zydis);
+  const std::string_view own_path = own.path();
+  const world::Text<4096> path(std::string_view(own_path.data(), own_path.size() - own.name().size()), "decoder");
+  const ElfFile file(path.c_str());
+  if (!map_segments(file, path.c_str())) return kProblem;
   for (const Elf64_Shdr& section : file.sections()) {
     if (section.sh_type == SHT_RELA && !relocate(file, section)) return kProblem;
     if (section.sh_type == SHT_RELR) relocate_packed(file.entries<Elf64_Relr>(section));

@@ -124,7 +124,7 @@ class Module {
 
   const char* path() const { return path_; }  // Empty for the program.
   const char* file() const { return path_[0] == '\0' ? "/proc/self/exe" : path_; }
-  std::string_view name() const { return std::string_view(path_).substr(std::string_view(path_).rfind('/') + 1); }
+  std::string_view name() const { return path_ + (std::string_view(path_).rfind('/') + 1); }
   uintptr_t bias() const { return bias_; }  // What to add to the addresses in its file.
 
   // From the first to the last of its segments of this type that have all these flags.
@@ -136,6 +136,28 @@ class Module {
              std::max(all.end, bias_ + segment.p_vaddr + segment.p_memsz)};
     }
     return all.empty() ? AddressRange() : all;
+  }
+
+  // Calls `visit(range)` for each function in its unwind tables that overlaps `wanted`. It knows the encodings that
+  // linkers use: see ".eh_frame_hdr" in the Linux Standard Base.
+  template <class Visit>
+  void for_each_function_in(AddressRange wanted, Visit visit) const {
+    struct Entry {
+      int32_t function;  // Both are distances from the header.
+      int32_t description;
+    };
+    constexpr uint32_t kUsualHeader = 0x3b031b01;
+    const uintptr_t header = range(0, PT_GNU_EH_FRAME).begin;
+    const auto* words = reinterpret_cast<const uint32_t*>(header);
+    if (words == nullptr || words[0] != kUsualHeader) return;
+    const std::span entries(reinterpret_cast<const Entry*>(words + 3), words[2]);
+    const auto start = [&](const Entry& entry) { return header + entry.function; };
+    auto entry = std::ranges::upper_bound(entries, wanted.begin, {}, start);
+    for (entry -= entry == entries.begin() ? 0 : 1; entry != entries.end() && start(*entry) < wanted.end; ++entry) {
+      const auto* fields = reinterpret_cast<const int32_t*>(header + entry->description);
+      const bool is_usual = reinterpret_cast<uintptr_t>(fields + 2) + fields[2] == start(*entry);
+      if (is_usual) visit(AddressRange{start(*entry), start(*entry) + fields[3]});
+    }
   }
 
   // An entry of its dynamic section, or 0.

@@ -9,7 +9,9 @@
 
 #include "runtime/base/syscall.h"
 #include "runtime/core/hooks.h"
+#include "runtime/core/points.h"
 #include "runtime/core/steps.h"
+#include "runtime/core/survey.h"
 #include "runtime/core/trap.h"
 #include "runtime/core/zygote.h"
 
@@ -110,6 +112,8 @@ void hand_over_and_exit() {
 }
 
 void prepare_thread(ActorId actor, const ucontext_t& parent, uintptr_t stack) {
+  points::note_thread();
+  if (survey::is_on()) survey::note_stack(actor, stack);
   auto* registers = reinterpret_cast<greg_t*>((stack - sizeof(gregset_t)) & ~uintptr_t{15});
   std::memcpy(registers, parent.uc_mcontext.gregs, sizeof(gregset_t));
   registers[REG_RSP] = static_cast<greg_t>(stack);

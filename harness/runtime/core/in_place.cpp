@@ -7,6 +7,7 @@
 #include "runtime/base/elf.h"
 #include "runtime/core/carrier.h"
 #include "runtime/core/pages.h"
+#include "runtime/core/points.h"
 
 extern "C" {
 [[gnu::visibility("hidden")]] extern char __start_rankle_real[];
@@ -156,6 +157,7 @@ void end_in_place() {
 }
 
 long change_mappings(const Syscall& call) {
+  if (call.number == SYS_mmap) points::note_mapping(call.integer(2), call.integer(3));
   if (!runs_in_place()) return call.run();
   State& self = state();
   const int arguments = call.number == SYS_mmap ? 4 : call.number == SYS_mprotect ? 3 : 1;

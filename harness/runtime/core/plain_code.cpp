@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/core/hooks.h"
+#include "runtime/core/points.h"
 
 namespace rankle::runtime {
 
@@ -13,11 +14,13 @@ void note_plain_code() {
   if (sanitizers::has_thread_sanitizer() || !world.state().searching || world.actors().size() == 1) return;
   if (!world.is_proving()) {
     static bool declared;
-    if (!std::exchange(declared, true))
-      note_unsearched(
-          "Atomics and plain accesses in native code were no scheduling points. Build with -fsanitize=thread for "
-          "those.",
-          Risk::kCouldHideBug);
+    if (std::exchange(declared, true)) return;
+    note_unsearched(points::is_active
+                        ? "Only instructions that raced in a sample of the schedules were scheduling points, and no "
+                          "load read a stale value. A build with -fsanitize=thread checks every schedule."
+                        : "Atomics and plain accesses in native code were no scheduling points. Build with "
+                          "-fsanitize=thread for those.",
+                    Risk::kCouldHideBug);
     return;
   }
   note_unsearched("Plain accesses, and atomics within the system's libraries, were taken to be free of races.",

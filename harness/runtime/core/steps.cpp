@@ -3,8 +3,10 @@
 
 #include "runtime/base/syscall.h"
 #include "runtime/core/hooks.h"
+#include "runtime/core/points.h"
 #include "runtime/core/signals.h"
 #include "runtime/core/spin/spin.h"
+#include "runtime/core/survey.h"
 #include "runtime/core/trap.h"
 #include "runtime/core/zygote.h"
 
@@ -40,6 +42,7 @@ void resume(ActorId self) {
   if (world.over()) describe_and_pass_on(self);
   threads[self].clock_reads = 0;
   if (sanitizers::on_resume != nullptr) sanitizers::on_resume();
+  if (survey::is_on()) survey::watch();
   if (world.settings().detailed) journal_step(self);
 }
 
@@ -48,6 +51,7 @@ void run_others(const char* call) {
   auto& world = the_world();
   const ActorId self = world.current();
   threads[self].call = call;
+  if (points::due) points::patch();
   if (!world.state().searching && world.scene().step == shared().station.checkpoint_at) freeze();
   const ActorId next = world.next();
   if (next == kNone) end_schedule(self);

@@ -97,6 +97,10 @@ void note_program() {
   threads[self] = {.tls = thread_pointer(), .clear_tid = find_tid_field()};
   if (threads[self].clear_tid != nullptr) *threads[self].clear_tid = process.pid;
   sys(SYS_prctl, PR_SET_THP_DISABLE, 1);  // A schedule copies or restores each page that it writes.
+  // The loader has taken its stack guard from these bytes. The program may take a seed.
+  const uint64_t seed = trace::mix(world.settings().seed, local.process);
+  const uint64_t random_bytes[] = {seed, trace::mix(seed, 1)};
+  std::memcpy(reinterpret_cast<void*>(auxiliary_value(envp, AT_RANDOM)), random_bytes, sizeof random_bytes);
   catch_real_signals();
   take_over_clocks(auxiliary_value(envp, AT_SYSINFO_EHDR));
   const char* const no_decoder = load_zydis();

@@ -27,7 +27,7 @@ bool is_local(std::string_view name) {
 
 ObjectId messages() { return the_world().object(ObjectKind::kOther, kNone, trace::hash_text("MPI")); }
 
-void before_call(const Detour& detour, const Caller& caller) {
+void before_call(const Detour& detour, Caller& caller) {
   if (!in_control()) return;
   const char* name = names[detour.size << 8 | detour.operation];
   last_calls[the_world().current()] = name;

@@ -5,9 +5,11 @@
 #include <charconv>
 #include <cstring>
 
-#include "runtime/base/elf.h"
+#include "runtime/adapters/sanitizers/weak_memory.h"
 #include "runtime/base/syscall.h"
 #include "runtime/core/hooks.h"
+#include "runtime/core/places.h"
+#include "runtime/core/points.h"
 #include "runtime/core/spin/spin.h"
 #include "runtime/core/steps.h"
 #include "runtime/entry/threads/once.h"
@@ -15,7 +17,7 @@
 namespace rankle::runtime::sanitizers {
 namespace {
 
-__extension__ using Value = unsigned __int128;
+using weak_memory::Value;
 
 enum Operation : uint8_t { kLoad, kStore, kExchange, kAdd, kSub, kAnd, kOr, kXor, kNand, kStrong, kWeak, kValue };
 
@@ -56,17 +58,8 @@ bool is_alone() {
 }
 
 ObjectId step_on(const Caller& caller, const void* address, OpKind kind, Access access, const char* call) {
-  auto& world = the_world();
-  // A program may have more atomics than the world has room for. Taking several for one only costs schedules.
-  const bool crowded = world.objects().size() > search::kMaxObjects / 2 &&
-                       world.find_object(ObjectKind::kMemory, local.process, to_register(address)) == kNone;
-  const ObjectId object =
-      crowded ? shared_object_at(ObjectKind::kMemory, address) : object_at(ObjectKind::kMemory, address);
-  if (spins(caller)) spin::give_way(call, caller.return_address, object);
-  step({.kind = kind, .access = access, .object = object, .site = caller.return_address}, call);
-  // The page may be mapped in another process too.
-  if (world.state().live_processes > 1) world.touch(shared_object_at(ObjectKind::kMemory, address), access);
-  return object;
+  return points::step_on_memory(to_register(address), {.kind = kind, .access = access, .site = caller.return_address},
+                                call, spins(caller));
 }
 
 Value read(uintptr_t address, size_t size) {
@@ -103,10 +96,29 @@ Value result_of(const Detour& detour, const Caller& caller, Value old) {
   }
 }
 
-void before_atomic(const Detour& detour, const Caller& caller) {
+bool compares(const Detour& detour) { return detour.operation >= kStrong; }
+
+// The arguments are the address, the operands, the order, and for a comparison the order if it fails. Null for the one
+// form whose orders are on the stack.
+uint64_t* order_of(const Detour& detour, Caller& caller, bool stores) {
+  const size_t words = detour.size == 16 ? 2 : 1;
+  const size_t operands = detour.operation == kLoad    ? 0
+                          : detour.operation == kValue ? 2 * words
+                                                       : words + (compares(detour) ? 1 : 0);
+  const size_t index = 1 + operands + (compares(detour) && !stores ? 1 : 0);
+  return index < std::size(caller.argument) ? &caller.argument[index] : nullptr;
+}
+
+bool will_write(const Detour& detour, const Caller& caller, Value old) {
+  if (!compares(detour)) return detour.operation != kLoad;
+  return old == read(detour.operation == kValue ? to_register(&caller.argument[1]) : caller.argument[1], detour.size);
+}
+
+void before_atomic(const Detour& detour, Caller& caller) {
   if (!in_control() || is_alone()) return;
   auto& world = the_world();
   const uintptr_t address = caller.argument[0];
+  weak_memory::before_step();
   const ObjectId object =
       step_on(caller, reinterpret_cast<const void*>(address), OpKind::kAtomic,
               detour.operation == kLoad ? Access::kRead : Access::kWrite, kAtomics[detour.operation].second);
@@ -116,6 +128,16 @@ void before_atomic(const Detour& detour, const Caller& caller) {
   if (left != old) {
     world.note_progress();
     world.wake_all(object);
+  }
+  const bool stores = will_write(detour, caller, old);
+  auto strongest = static_cast<uint64_t>(weak_memory::MemoryOrder::kSequential);
+  uint64_t* order = order_of(detour, caller, stores);
+  const weak_memory::Operation operation{address, detour.size, order != nullptr ? order : &strongest, old};
+  if (stores) {
+    (detour.operation == kStore ? weak_memory::store : weak_memory::update)(operation, left);
+  } else if (const Value* stale = weak_memory::load(operation, detour.operation == kLoad)) {
+    caller.argument[0] = to_register(stale);
+    return detail("is stale");
   }
   if (!world.settings().detailed || detour.size > 8 || std::max(old, left) > UINT32_MAX) return;  // Not pointers.
   const auto from = static_cast<uint32_t>(old);
@@ -127,12 +149,12 @@ bool has_raced(uintptr_t site) {
   return racy_offsets[site % kPageSize] && std::find(sites.begin(), sites.end(), site_name(site)) != sites.end();
 }
 
-void before_read(const Detour&, const Caller& caller) {
+void before_read(const Detour&, Caller& caller) {
   if (!has_raced(caller.return_address) || !in_control() || is_alone()) return;
   step_on(caller, reinterpret_cast<const void*>(caller.argument[0]), OpKind::kMemory, Access::kRead, "read");
 }
 
-void before_write(const Detour&, const Caller& caller) {
+void before_write(const Detour&, Caller& caller) {
   const auto* address = reinterpret_cast<const void*>(caller.argument[0]);
   if (has_raced(caller.return_address) && in_control() && !is_alone()) {
     the_world().wake_all(step_on(caller, address, OpKind::kMemory, Access::kWrite, "write"));
@@ -141,15 +163,15 @@ void before_write(const Detour&, const Caller& caller) {
 }
 
 // The sanitizer has guards of its own. With the world's lock round them they are never contended, and a hang is named.
-void before_guard(const Detour&, const Caller& caller) {
+void before_guard(const Detour&, Caller& caller) {
   if (in_control()) lock_guard(reinterpret_cast<uint64_t*>(caller.argument[0]), caller.return_address);
 }
 
-void before_guard_ends(const Detour&, const Caller& caller) {
+void before_guard_ends(const Detour&, Caller& caller) {
   if (in_control()) unlock_guard(reinterpret_cast<uint64_t*>(caller.argument[0]), caller.return_address);
 }
 
-void before_once(const Detour&, const Caller& caller) {
+void before_once(const Detour&, Caller& caller) {
   const auto* once = reinterpret_cast<const uint32_t*>(caller.argument[0]);
   constexpr uint32_t kDone = 1;  // The sanitizer's value, not glibc's.
   if (!in_control() || once == nullptr || *once == kDone) return;
@@ -176,6 +198,7 @@ bool take_prefix(std::string_view& text, std::string_view prefix) {
 }  // namespace
 
 std::optional<Detour> detour_for(std::string_view function) {
+  if (const auto detour = weak_memory::detour_for(function)) return detour;
   if (function == "__cxa_guard_acquire") return Detour{before_guard};
   if (function == "__cxa_guard_release" || function == "__cxa_guard_abort") return Detour{before_guard_ends};
   if (function == "__interceptor_pthread_once") return Detour{before_once};
@@ -193,11 +216,6 @@ std::optional<Detour> detour_for(std::string_view function) {
   if (function.starts_with("write") || function == "vptr_update") return Detour{before_write};
   if (has_racy_sites && (function.starts_with("read") || function == "vptr_read")) return Detour{before_read};
   return std::nullopt;
-}
-
-uint64_t site_name(uintptr_t address) {
-  const Module module = Module::at(address);
-  return module ? trace::hash_text(module.name()) << 40 | (address - module.bias()) : address;
 }
 
 uint64_t instrumented_writes() { return writes; }

@@ -11,9 +11,6 @@ namespace rankle::runtime::sanitizers {
 // What must run before the sanitizer's function of this name, if anything.
 std::optional<Detour> detour_for(std::string_view function);
 
-// Names the call that returns to `address` in a way that holds in another run, and in another folder.
-uint64_t site_name(uintptr_t address);
-
 void load_racy_sites();
 
 }  // namespace rankle::runtime::sanitizers

@@ -31,10 +31,10 @@ struct Member {
   uint32_t callbacks;
   std::bitset<kDeepest> is_callback;  // By depth.
 };
-Member members[4096];  // Later threads take the place of earlier ones.
+constinit Member members[4096]{};  // Later threads take the place of earlier ones.
 
 AddressRange runtime_code;
-AddressRange interceptors{UINTPTR_MAX, 0};
+constinit AddressRange interceptors{UINTPTR_MAX, 0};
 uintptr_t function_entry, function_exit, thread_finish, fork_interceptor;
 uint64_t order;  // Its address names the sanitizer's clock.
 
@@ -56,14 +56,14 @@ void go_in(const char* call, uint64_t site) {
   __tsan_acquire(&order);
 }
 
-void before_call(const Detour&, const Caller& caller) {
+void before_call(const Detour&, Caller& caller) {
   if (!in_control() || runtime_code.holds(caller.return_address)) return;
   go_in("OpenMP", caller.return_address);
   me().inside = true;
   me().leads |= me().callbacks == 0;
 }
 
-void before_function(const Detour&, const Caller& caller) {
+void before_function(const Detour&, Caller& caller) {
   if (!in_control()) return;
   Member& member = me();
   const bool is_callback = runtime_code.holds(caller.argument[0]);
@@ -74,7 +74,7 @@ void before_function(const Detour&, const Caller& caller) {
   __tsan_acquire(&order);
 }
 
-void after_function(const Detour&, const Caller& caller) {
+void after_function(const Detour&, Caller& caller) {
   if (!in_control()) return;
   Member& member = me();
   member.inside = false;
@@ -84,10 +84,10 @@ void after_function(const Detour&, const Caller& caller) {
 }
 
 // The sanitizer must not be called during these.
-void before_fork(const Detour&, const Caller&) {
+void before_fork(const Detour&, Caller&) {
   if (in_control()) me().inside = false;
 }
-void before_finish(const Detour&, const Caller&) {
+void before_finish(const Detour&, Caller&) {
   if (in_control()) me() = {};
 }
 

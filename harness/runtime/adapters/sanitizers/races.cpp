@@ -4,11 +4,10 @@
 #include <algorithm>
 
 #include "protocol/sanitizer_names.h"
-#include "runtime/adapters/sanitizers/accesses.h"
 #include "runtime/adapters/sanitizers/openmp.h"
 #include "runtime/arch/patch.h"
-#include "runtime/base/elf.h"
 #include "runtime/core/hooks.h"
+#include "runtime/core/places.h"
 #include "runtime/core/steps.h"
 #include "runtime/core/trap.h"
 

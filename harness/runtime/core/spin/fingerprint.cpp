@@ -2,8 +2,10 @@
 
 #include <unwind.h>
 
+#include "runtime/arch/context.h"
 #include "runtime/base/maps.h"
 #include "runtime/core/hooks.h"
+#include "runtime/core/spin/spin.h"
 #include "runtime/core/steps.h"
 #include "runtime/core/trap.h"
 
@@ -20,6 +22,8 @@ constexpr uint64_t kFileOrShared = uint64_t{1} << 61;
 // Only one actor runs at a time, and a thread's stack may be too small for these.
 char lines[8192];
 uint64_t page_entries[2048];
+
+const ucontext_t* interrupted[trace::kMaxActors];
 
 class Hasher {
  public:
@@ -107,7 +111,12 @@ void unwind(_Unwind_Trace_Fn visit, void* argument) {
 
 }  // namespace
 
+Interrupted::Interrupted(const ucontext_t& context) { interrupted[the_world().current()] = &context; }
+Interrupted::~Interrupted() { interrupted[the_world().current()] = nullptr; }
+
 Context context_of_caller() {
+  if (const ucontext_t* registers = interrupted[the_world().current()])
+    return {hash_registers(*registers), stack_pointer(*registers) - kRedZone};
   Context context{};
   unwind(find_caller, &context);
   return context;

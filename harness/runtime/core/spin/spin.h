@@ -40,4 +40,13 @@ void note_call(const Syscall& call, long result);
 // The nudge, and SIGTRAP. Returns whether the signal was ours.
 bool on_signal(int signal, siginfo_t* info, ucontext_t* context);
 
+// While one exists, the current actor is between two instructions and not in a call, so all its registers are state.
+class Interrupted {
+ public:
+  explicit Interrupted(const ucontext_t& context);
+  ~Interrupted();
+  Interrupted(const Interrupted&) = delete;
+  Interrupted& operator=(const Interrupted&) = delete;
+};
+
 }  // namespace rankle::runtime::spin

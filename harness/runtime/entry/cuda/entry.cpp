@@ -26,6 +26,7 @@ Entry::Entry(const char* name, void* site) : controlled_(runtime::controlled()) 
   caller.origin = {
       .call = alias != nullptr ? alias : name, .site = reinterpret_cast<uint64_t>(site), .actor = platform::self()};
   if (const OperatorCall* call = current_operator()) caller.origin.operation = call->name;
+  caller.origin.step = runtime::the_world().scene().step;
   caller.per_thread_default = per_thread;
   caller.named_stream = nullptr;
 }

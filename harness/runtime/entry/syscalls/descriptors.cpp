@@ -74,8 +74,7 @@ long write_to(Syscall& call) {
   if (descriptor(fd).kind == DescriptorKind::kChannel) return send_to_channel(call);
   if (descriptor(fd).kind != DescriptorKind::kOutput) return change_file(call, fd, true);
   const Buffers buffers(call);
-  for (const iovec& buffer : buffers.all())
-    the_world().journal().print({static_cast<char*>(buffer.iov_base), buffer.iov_len});
+  for (const iovec& buffer : buffers.all()) the_world().print({static_cast<char*>(buffer.iov_base), buffer.iov_len});
   return static_cast<long>(buffers.total());
 }
 
