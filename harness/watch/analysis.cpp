@@ -8,6 +8,7 @@
 #include "reports/words.h"
 #include "trace/schedule.h"
 #include "watch/finding_builder.h"
+#include "watch/reproduce.h"
 
 namespace rankle::watch {
 namespace {
@@ -52,6 +53,7 @@ class Analysis {
     }
     if (found) {
       builder_.add_steps();
+      builder_.finding().replay_command = command_to_reproduce(job_, matching_, culprit_);
       result_.verdict = trace::Verdict::kFail;
       result_.findings.push_back(std::move(builder_.finding()));
       return result_;
@@ -59,9 +61,14 @@ class Analysis {
     note_other_waits();
     if (!builder_.finding().stalls.empty()) result_.short_stalls = std::move(builder_.finding());
     if (incomplete_ || job_.unusable_files > 0) {
-      result_.verdict = trace::Verdict::kInconclusive;
       result_.reason = "nothing found in the files that could be read, but some ranks' are missing";
+    } else if (std::ranges::any_of(job_.processes, &Process::overflowed)) {
+      result_.reason = "nothing found in the calls that were recorded, but some were not";
+    } else if (!delays_.empty() && delays_.back().wait->inferred) {
+      result_.reason = fmt::format("{} has finished on some ranks, and not on rank {}", describe(delays_.back().behind),
+                                   delays_.back().behind.peer->rank);
     }
+    if (!result_.reason.empty()) result_.verdict = trace::Verdict::kInconclusive;
     return result_;
   }
 
@@ -77,7 +84,9 @@ class Analysis {
     for (const Delay& delay : delays_) {
       if (!delay.behind || delay.wait->ended != ended || delay.needless != needless || !overdue(delay)) continue;
       if (matching_.node(delay.behind).stuck) return &delay;
-      if (!found) found = &delay;
+      if (delay.wait->inferred && matching_.node(delay.behind).seen_finished) continue;
+      if (!found || (delay.wait->inferred && delay.behind.operation->time < found->behind.operation->time))
+        found = &delay;
     }
     return found;
   }
@@ -112,6 +121,7 @@ class Analysis {
     trace::Finding& finding = builder_.finding();
     const trace::ActorId actor = builder_.thread_of(delay);
     finding.kind = delay.needless ? FindingKind::kSyncStall : FindingKind::kDeadlock;
+    if (delay.needless) culprit_ = {delay.behind};
     const std::string why = delay.wait->ended ? "" : explain(delay);
     if (delay.wait->inferred) {
       finding.summary = fmt::format("{} cannot finish{}", describe(delay.behind), why);
@@ -128,18 +138,16 @@ class Analysis {
   std::string explain(const Delay& delay) {
     // The ranks of a split are not known until it returns.
     if (delay.behind.operation->role == Role::kInit && delay.behind.peer->communicator->size == 0) return "";
-    if (!matching_.node(delay.behind).stuck) {
-      const bool complete = ranks_without_file(*delay.behind.peer->communicator).empty();
-      builder_.finding().notes.emplace_back(
-          "The watcher does not query the GPU. It names the first operation that the program has not seen finish; a "
-          "later "
-          "one, a long kernel or a broken network would look the same.");
-      return complete ? "; every rank has issued it" : "; every rank with a file has issued it";
-    }
+    if (!matching_.node(delay.behind).stuck) return explain_issued(delay);
     const Matching::Cause cause = matching_.cause(delay.behind);
     if (!cause.cycle.empty()) {
       builder_.add_cycle(cause.cycle);
-      return "; the ranks queued their communicators' operations in opposite orders";
+      std::set<int32_t> ranks;
+      for (const auto& edge : cause.cycle) ranks.insert(edge.first.peer->rank);
+      const bool transfers =
+          std::ranges::all_of(cause.cycle, [](auto& edge) { return edge.first.operation->peer >= 0; });
+      return fmt::format("; {} queued their {} in opposite orders", rank_list({ranks.begin(), ranks.end()}),
+                         transfers ? "sends and receives" : "communicators' operations");
     }
     const bool same = &matching_.node(cause.part) == &matching_.node(delay.behind);
     const std::string what = same ? "it" : describe(cause.part) + ", which comes first";
@@ -149,7 +157,56 @@ class Analysis {
     }
     if (!delay.needless || !same) builder_.add_absent_ranks(cause.part);
     const std::vector<int32_t> absent = builder_.add_rank_table(cause.part);
-    return fmt::format("; {} {} not issued {}", rank_list(absent), absent.size() == 1 ? "has" : "have", what);
+    return fmt::format("; {} {} not issued {}{}", rank_list(absent), absent.size() == 1 ? "has" : "have", what,
+                       delay.wait->inferred ? follow_absent(cause.part) : "");
+  }
+
+  // An absent rank may itself be waiting for another.
+  std::string follow_absent(Part part) const {
+    std::string text;
+    std::set<const Process*> seen{part.peer->process};
+    for (std::vector<const Peer*> absent = matching_.absent(part); !absent.empty() && seen.size() < kMostNotes;) {
+      const Peer& peer = *absent.front();
+      const auto waiting = std::ranges::find_if(delays_, [&](const Delay& delay) {
+        return delay.process == peer.process && delay.behind && matching_.node(delay.behind).stuck;
+      });
+      if (!seen.insert(peer.process).second || waiting == delays_.end()) break;
+      part = matching_.cause(waiting->behind).part;
+      absent = matching_.absent(part);
+      if (absent.empty()) break;
+      text += fmt::format("; rank {} waits for rank {} in {}", peer.rank, absent.front()->rank, describe(part));
+    }
+    return text;
+  }
+
+  // No rank with a file holds the operation up.
+  std::string explain_issued(const Delay& delay) {
+    uint64_t surplus = 0;
+    std::vector<int32_t> ranks;
+    for (const Part part : matching_.parts(delay.behind)) {
+      surplus += part.operation->form->surplus;
+      if (part.operation->form->surplus != 0) ranks.push_back(part.peer->rank);
+    }
+    const Communicator& communicator = *delay.behind.peer->communicator;
+    std::vector<int32_t> missing = ranks_without_file(communicator);
+    if (const auto group = job_.groups.find(delay.behind.peer->member->communicator); group != job_.groups.end()) {
+      missing = missing_ranks_;
+      const std::vector<int32_t>& members = group->second.ranks;
+      if (!members.empty())
+        std::erase_if(missing, [&](int32_t rank) { return std::ranges::count(members, rank) == 0; });
+    }
+    if (missing.empty() && surplus != 0) {
+      builder_.add_rank_table(delay.behind);
+      return fmt::format("; the ranks' splits disagree by {}, and what is sent and expected differs on {}",
+                         count_of(std::min(surplus, -surplus), "element"), rank_list(ranks));
+    }
+    culprit_ = {delay.behind, missing.empty() || delay.needless ? -1 : missing.front()};
+    builder_.finding().notes.emplace_back(
+        delay.wait->inferred ? "A long kernel before it, or a broken network, would look the same."
+                             : "The watcher does not query the GPU. It names the first operation that the program has "
+                               "not seen finish; a later one, a long kernel or a broken network would look the same.");
+    if (missing.empty()) return "; every rank has issued it";
+    return fmt::format("; every rank with a file has issued it, and there is none from {}", rank_list(missing));
   }
 
   void note_missing_files() {
@@ -160,7 +217,7 @@ class Analysis {
           std::max<size_t>({present.size(), static_cast<size_t>(process.world_size), process.rank + size_t{1}}));
       present[process.rank] = true;
     }
-    std::vector<int32_t> missing;
+    std::vector<int32_t>& missing = missing_ranks_;
     for (size_t rank = 0; rank < present.size(); ++rank) {
       if (!present[rank]) missing.push_back(rank);
     }
@@ -196,8 +253,9 @@ class Analysis {
     if (!silent.empty())
       result_.notes.push_back("Killed or stopped well before the others: " + rank_list(silent) + ".");
     if (!overflowed.empty()) {
-      result_.notes.push_back("Some threads, communicators or transfers did not fit the ring of " +
-                              rank_list(overflowed) + ".");
+      result_.notes.push_back("Some calls of " + rank_list(overflowed) +
+                              " were not recorded: they did not fit its file, or went to a static CUDA runtime or NCCL "
+                              "that is not watched.");
     }
   }
 
@@ -221,6 +279,8 @@ class Analysis {
   FindingBuilder builder_;
   Time patience_;
   trace::Result result_;
+  Culprit culprit_;
+  std::vector<int32_t> missing_ranks_;
   bool incomplete_ = false;
 };
 

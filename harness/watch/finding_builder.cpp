@@ -42,7 +42,7 @@ std::string describe(Part part) {
   }
   const bool collective = operation.role == Role::kCollective;
   std::string what = operation.form->text;
-  if (!collective && sends > 0 && receives > 0) {
+  if (!collective && sends > 0 && receives > 0 && operation.stream != 0) {
     what = std::min(sends, receives) >= part.peer->member->size - 1 ? "all-to-all" : "a group";
     what += " (ncclSend, ncclRecv)";
   }
@@ -74,6 +74,8 @@ trace::ActorId FindingBuilder::thread_of(const Delay& delay) {
 }
 
 trace::ActorId FindingBuilder::stream_actor(Part part) {
+  // A dump names no streams.
+  if (part.operation->stream == 0) return thread_actor(*part.peer->process, part.operation->thread, part.peer);
   const int32_t device = part.peer->member->device;
   return add_actor(
       *part.peer->process, (int64_t{device & 0xffff} + 1) << 32 | part.operation->stream,
@@ -173,7 +175,8 @@ void FindingBuilder::add_wait(const Delay& delay) {
 void FindingBuilder::add_cycle(const std::vector<std::pair<Part, Part>>& cycle) {
   std::vector<Part> held;
   for (const auto& [later, earlier] : cycle) {
-    if (later.peer->communicator != earlier.peer->communicator) held.push_back(earlier);
+    if (later.peer->communicator != earlier.peer->communicator || earlier.operation->stream == 0)
+      held.push_back(earlier);
   }
   for (size_t i = 0; i < held.size(); ++i) {
     finding_.waits.push_back({.actor = stream_actor(held[i]),

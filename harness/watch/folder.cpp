@@ -87,6 +87,24 @@ void keep_one_job(Job& job, Time session) {
   }
 }
 
+// Ranks that one task of a launcher forks all inherit its number. Their largest communicator then numbers them.
+void renumber_forked_ranks(Job& job) {
+  std::map<std::pair<uint64_t, int32_t>, const Process*> holders;
+  bool inherited = false;
+  for (const Process& process : job.processes) {
+    for (const Member& member : process.members) {
+      if (member.communicator == 0 || process.rank < 0) continue;
+      inherited |= holders.try_emplace({member.communicator, process.rank}, &process).first->second != &process;
+    }
+  }
+  for (Process& process : job.processes) {
+    if (!inherited) return;
+    const auto largest = std::ranges::max_element(process.members, {}, &Member::size);
+    process.rank = largest == process.members.end() ? -1 : largest->rank;
+    process.world_size = largest == process.members.end() ? 0 : largest->size;
+  }
+}
+
 }  // namespace
 
 bool has_rings(const std::string& folder) { return !files_in(folder, kRingSuffix).empty(); }
@@ -119,7 +137,12 @@ Job load_job(const std::vector<std::string>& folders, Time session) {
     job.notes.push_back(
         fmt::format("Not used: {}.", reports::count_of(job.unusable_files - kMostFileNotes, "more file")));
   }
-  if (rings) keep_one_job(job, session);
+  if (rings) {
+    keep_one_job(job, session);
+    renumber_forked_ranks(job);
+  } else {
+    align_flight_records(job);
+  }
   std::stable_sort(job.processes.begin(), job.processes.end(), [](auto& a, auto& b) { return a.rank < b.rank; });
   return job;
 }

@@ -16,6 +16,7 @@ struct Form {
   std::string call;        // "ncclAllReduce"
   std::string text;        // "ncclAllReduce(1024 x float32, sum)"
   uint64_t signature = 0;  // Of what the ranks must agree on.
+  int64_t surplus = 0;     // Of an all-to-all: the elements that the rank sends, less those that it expects.
 };
 
 enum class Role : uint8_t { kInit, kCollective, kSend, kReceive };
@@ -33,6 +34,7 @@ struct Operation {
   int32_t peer = -1;
   uint32_t stream = 0;
   Role role = Role::kCollective;
+  bool finished = false;  // Only a dump says so.
 };
 
 // One rank of a communicator.
@@ -45,7 +47,8 @@ struct Member {
   int32_t thread = 0;
   Ticket done = 0;
   uint64_t collectives = 0;
-  std::vector<uint32_t> sends;  // By peer. Empty if there were none.
+  bool counts_transfers = false;  // In a dump: they take numbers from the collectives' sequence.
+  std::vector<uint32_t> sends;    // By peer. Empty if there were none.
   std::vector<uint32_t> receives;
   std::vector<Operation> operations;  // The last ones, by ticket.
 };
@@ -83,6 +86,7 @@ struct Process {
   Time stall_limit = trace::kForever;
   bool exited = false;
   bool overflowed = false;
+  bool whole = true;  // Its dump begins with its first operation.
   std::vector<Thread> threads;
   std::vector<Member> members;
   std::vector<Wait> waits;
@@ -90,9 +94,18 @@ struct Process {
   std::function<trace::Stack(Place, const Resolver&)> stack_at;
 };
 
+// A communicator that dumps speak of.
+struct Group {
+  std::string name;
+  std::vector<int32_t> ranks;  // Empty for the whole job, or if no dump lists them.
+  bool is_pair = false;        // The sends and receives between two ranks of a process group.
+};
+
 struct Job {
+  std::vector<std::string> command;  // That `rankle watch` was given, if it is known.
   std::vector<Process> processes;
-  std::map<uint64_t, Form> forms;  // By a hash of their content. Operations point here.
+  std::map<uint64_t, Group> groups;  // By Member::communicator.
+  std::map<uint64_t, Form> forms;    // By a hash of their content. Operations point here.
   std::vector<std::string> notes;
   size_t unusable_files = 0;
 
@@ -116,5 +129,7 @@ inline trace::Frame python_frame(std::string_view function, std::string_view fil
 // Each adds one process to the job, or throws trace::UsageError and adds none.
 void read_ring(std::string_view content, Job& job);
 void read_flight_record(std::string_view content, int32_t rank, Job& job);
+// Call it once, when every dump has been read.
+void align_flight_records(Job& job);
 
 }  // namespace rankle::watch

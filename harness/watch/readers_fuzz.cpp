@@ -12,6 +12,7 @@ namespace {
 
 void render(const trace::Result& result) {
   reports::render_text(result, true);
+  reports::render_text(result, true, reports::Length::kFull);
   for (const auto format :
        {reports::render_html, reports::render_json, reports::render_perfetto, reports::render_sarif}) {
     format({result});
@@ -58,6 +59,7 @@ void read_any(std::string_view input) {
   if (input.starts_with('{') || input.starts_with('\x80')) {
     read_flight_record(input, 0, job);
     read_flight_record(R"({"version": "2"})", 1, job);
+    align_flight_records(job);
   } else {
     for (const int rank : {0, 1}) read_changed_ring(input, rank, job);
   }

@@ -180,7 +180,7 @@ struct RingHeader {
   int32_t rank;  // From the launcher's environment, or -1.
   int32_t world_size;
   uint32_t exited;
-  uint32_t overflowed;  // Something did not fit a table, and went unrecorded.
+  uint32_t overflowed;  // Something did not fit a table, or passed the watcher by.
   uint32_t communicators;
   uint32_t modules;
   uint32_t path_bytes;

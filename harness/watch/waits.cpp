@@ -25,7 +25,6 @@ Delay explain_current(const Process& process, const Wait& wait, const Matching& 
     if (!peer) continue;
     for (const Operation& operation : between(*peer->member, peer->member->done, behind.any)) {
       const Node& node = matching.node({peer, &operation});
-      if (wait.inferred && !node.stuck) continue;
       const bool named = operation.ticket <= behind.named;
       const std::tuple<int, bool, Ticket> merit{node.stuck ? 2 : node.seen_finished ? 0 : 1, named, ~operation.ticket};
       if (merit <= best) continue;

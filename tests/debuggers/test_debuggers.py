@@ -95,9 +95,13 @@ def test_where_rr_cannot_record_the_message_points_to_gdb(rankle, account, tmp_p
     assert "(no counters); use --gdb" in outcome.stderr
 
 
-def test_rr_is_given_a_replay_that_works_without_dispatch(rankle, account, tmp_path):
+def test_rr_is_given_a_replay_that_works_without_dispatch(rankle, account, tmp_path, compiled):
     found = rankle.finds("failure", account, "overdraw")
-    environment = with_mock_rr(tmp_path, 'mkdir "$4"; trace=$4; shift 4; RANKLE_NO_DISPATCH=1 "$@" > "$trace/said"')
+    refusing = compiled("../locked_down.c")
+    script = (
+        f'set -- "${{3#--env=}}" "$@"; export "$1"; trace=$6; mkdir "$6"; shift 6; {refusing} rr "$@" > "$trace/said"'
+    )
+    environment = with_mock_rr(tmp_path, script)
     outcome = rankle("replay", found.schedule, "--rr", env=environment)
     assert outcome.status == 1, str(outcome)
     assert "rr replay" in outcome.report

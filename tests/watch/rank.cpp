@@ -1,4 +1,5 @@
 // One rank of a job on idle_gpu.cpp. Its arguments are steps, such as `reduce 3 hold device`.
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -25,6 +26,12 @@ int number_in(const char* variable, int otherwise) { return getenv(variable) ? a
 void reduce_gradients() { ncclAllReduce(nullptr, nullptr, 1024, kFloat, 0, comm, stream); }
 void launch() { cudaLaunchKernel(&comm, {1, 1, 1}, {1, 1, 1}, nullptr, 0, other_stream); }
 void tune() { cudaDeviceSynchronize(); }
+
+void tune_by_name() {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(cudaEventCreate), &library);
+  reinterpret_cast<int (*)()>(dlsym(dlopen(library.dli_fname, RTLD_LAZY), "cudaDeviceSynchronize"))();
+}
 
 void follow_event() {
   cudaEventRecord(event, stream);
@@ -95,7 +102,9 @@ extern "C" void step(const char* word, long count) {
   if (!comm) {
     UniqueId id{};
     std::strncpy(id.bytes, getenv("JOB") ? getenv("JOB") : "", sizeof id.bytes - 1);
-    const int rank = number_in("RANK", number_in("OMPI_COMM_WORLD_RANK", number_in("SLURM_PROCID", 0)));
+    int rank = 0;
+    for (const char* variable : {"SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "RANK", "FORKED_RANK"})
+      rank = number_in(variable, rank);
     ncclCommInitRank(&comm, number_in("RANKS", 1), id, rank);
     cudaStreamCreateWithFlags(&stream, kNonBlocking);
     cudaStreamCreateWithFlags(&other_stream, kNonBlocking);
@@ -109,6 +118,7 @@ extern "C" void step(const char* word, long count) {
   if (name == "send") ncclSend(nullptr, count, kFloat, 1, comm, stream);
   if (name == "receive") ncclRecv(nullptr, count, kFloat, 0, comm, stream);
   if (name == "device") tune();
+  if (name == "by-name") tune_by_name();
   if (name == "stream") cudaStreamSynchronize(stream);
   if (name == "other-stream") cudaStreamSynchronize(other_stream);
   while (name == "poll" && cudaEventQuery(event) == kNotReady) usleep(1000);

@@ -113,6 +113,31 @@ def test_a_signal_asks_for_a_report(rankle, launch, tmp_path):
         (tmp_path / "hold0").unlink()
 
 
+@pytest.mark.parametrize("name", ["USR1", "USR2", "TERM", "QUIT", "ALRM", "ABRT", "WINCH", "RTMIN"])
+def test_a_signal_reaches_the_job_and_its_status_comes_back(rankle, gpu, tmp_path, name):
+    script = f"trap 'exit 42' {name}; touch {tmp_path}/ready; while :; do sleep 0.05; done"
+    with start(rankle, tmp_path / "out", "--job-status", "--", "bash", "-c", script) as watch:
+        wait_until((tmp_path / "ready").exists)
+        watch.send_signal(getattr(signal, f"SIG{name}"))
+    assert watch.returncode == 42
+
+
+def test_the_status_of_a_job_that_was_killed_is_a_shells(rankle, rank):
+    assert rankle("watch", "--job-status", "--", rank, "die").status == 128 + signal.SIGKILL
+
+
+def test_ranks_that_inherit_one_launchers_number_are_told_apart(rankle, launch):
+    environment = os.environ | {"SLURM_PROCID": "0", "SLURM_NTASKS": "2"}
+    variables = ("FORKED_RANK", "UNUSED")
+    assert rankle("watch", "--", *launch("reduce", "reduce", variables=variables), env=environment).status == 0
+    outcome = stalls(rankle, launch("reduce hold device", "sleep 60000", variables=variables), env=environment)
+    assert "rank 1 has not issued" in outcome.finding["summary"]
+
+
+def test_a_call_that_is_taken_by_name_is_seen(rankle, launch):
+    assert stalls(rankle, launch("reduce hold by-name", "sleep 60000")).finding["kind"] == "sync-stall"
+
+
 @pytest.mark.parametrize("copied", [False, True])
 def test_rings_survive_the_whole_job_being_killed(rankle, launch, tmp_path, copied):
     out = tmp_path / "out"
@@ -174,7 +199,7 @@ def test_a_disk_that_takes_nothing_does_not_harm_the_job(rankle, rank):
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
     outcome = rankle("watch", *QUICK, "--", rank, "reduce", "9", "sleep", "200", "time-reduce", preexec_fn=no_room)
-    assert outcome.status == 0
+    assert outcome.status == 3
     assert outcome.stdout != ""
     assert "Nothing was recorded" in outcome.report
 

@@ -23,7 +23,7 @@ struct Format {
 };
 
 constexpr Format kFormats[] = {
-    {"text", ".txt", [](const Results& results) { return reports::render_text(results, false); }},
+    {"text", ".txt", nullptr},
     {"html", ".html", reports::render_html},
     {"markdown", ".md", reports::render_markdown},
     {"json", ".json", reports::render_json},
@@ -37,6 +37,7 @@ struct ReportOptions {
   std::string format;
   std::string output;
   bool check = false;
+  bool full = false;
 };
 
 const Format& choose_format(const ReportOptions& options) {
@@ -64,7 +65,8 @@ Results load(const std::vector<std::string>& folders) {
     target.insert(target.end(), stored.begin(), stored.end());
   }
   if (of_job.empty()) return results;
-  trace::Result job = report_on_job(of_job, 0, kPatienceOnRequest);
+  trace::Result job = report_on_job(of_job, 0, kPatienceOnRequest,
+                                    earlier.empty() ? std::vector<std::string>() : earlier.front().command);
   for (const trace::Result& result : earlier) {
     if (result.session != job.session) continue;
     if (job.findings.empty() && !result.findings.empty()) job = result;
@@ -77,11 +79,14 @@ Results load(const std::vector<std::string>& folders) {
 int report(const ReportOptions& options) {
   const Format& format = choose_format(options);
   const Results results = load(options.folders);
+  const auto render = [&](bool color) {
+    if (&format != kFormats) return format.render(results);
+    return reports::render_text(results, color, options.full ? reports::Length::kFull : reports::Length::kBrief);
+  };
   if (!options.output.empty() && options.output != "-") {
-    trace::write_file(options.output, format.render(results));
+    trace::write_file(options.output, render(false));
   } else {
-    const bool color = &format == kFormats && reports::wants_color(STDOUT_FILENO);
-    std::cout << (color ? reports::render_text(results, true) : format.render(results)) << std::flush;
+    std::cout << render(reports::wants_color(STDOUT_FILENO)) << std::flush;
     if (!std::cout) throw trace::UsageError("cannot write the report to standard output");
   }
   return options.check ? trace::exit_status(reports::overall_verdict(results)) : 0;
@@ -100,6 +105,7 @@ void add_report(CLI::App& app, int& status) {
                   "text, html, markdown, json, junit, sarif or perfetto (by FILE's suffix, else text)")
       ->type_name("NAME");
   command.add_option("-o,--output", options->output, "Where the report goes (standard output)")->type_name("FILE");
+  command.add_flag("--full", options->full, "In text: whole stacks, the steps that matter and more of the output");
   command.add_flag("--check", options->check, "Exit with the results' status, and not with 0");
   command.footer("Example: rankle report rankle-out --format html -o report.html");
   command.callback([options, &status] { status = report(*options); });
@@ -120,10 +126,11 @@ void add_watch(CLI::App& app, int& status) {
       ->type_name("TIME");
   command.add_option("--out", options->out, "Where the rings and the results go (rankle-out)")->type_name("DIR");
   command.add_flag("--end-on-stall", options->end_on_stall, "End the job once the report is written");
+  command.add_flag("--job-status", options->job_status, "Exit with the job's own status, whatever was found");
   add_program(command, options->argv);
   command.footer(
       "Example: rankle watch --stall-limit 30s -- torchrun --nproc-per-node 8 train.py\n"
-      "SIGUSR1 asks for a report at once.");
+      "Signals are passed to the job. SIGUSR1 also asks for a report at once.");
   command.callback([options, &status] { status = watch_job(*options); });
 }
 

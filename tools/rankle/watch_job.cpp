@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <csignal>
 #include <cstring>
 #include <filesystem>
 
@@ -40,10 +41,6 @@ void preload_watcher(const WatchOptions& options, Time session) {
   if (access(library.c_str(), R_OK) != 0) {
     throw trace::UsageError("this rankle was built without the CUDA toolkit and nccl.h, which `rankle watch` needs");
   }
-  if (library.find_first_of(": ") != std::string::npos) {
-    throw trace::UsageError(
-        fmt::format("LD_PRELOAD cannot name {}: install rankle where the path has no space or colon", library));
-  }
   const char* others = std::getenv("LD_PRELOAD");
   setenv("LD_PRELOAD", (others && *others ? library + ":" + others : library).c_str(), 1);
   setenv(watch::kOutVariable, std::filesystem::absolute(options.out).c_str(), 1);
@@ -57,6 +54,15 @@ class Watch {
       : options_(options), session_(session), job_(options.argv, options.end_on_stall) {}
 
   int run() {
+    const int verdict = follow();
+    if (!options_.job_status) return verdict;
+    constexpr int kSignalled = 128;  // As a shell gives it.
+    const int status = job_.status().value_or(SIGKILL);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : kSignalled + WTERMSIG(status);
+  }
+
+ private:
+  int follow() {
     Time reported_up_to = 0;
     for (job_.wait_for(tick()); !job_.status(); job_.wait_for(tick())) {
       if (WatchedProcess::report_requested()) {
@@ -77,7 +83,6 @@ class Watch {
     return finish(*job_.status());
   }
 
- private:
   struct Report {
     Result result;
     bool own = true;  // Otherwise another rank's `rankle watch` has written it.
@@ -105,12 +110,12 @@ class Watch {
 
   // Uses a result that was written after `fresh`, if there is one. Where locks do not work, each does the work itself.
   Report report(Time fresh, trace::Nanos patience) const {
-    if (!shares_job()) return {report_on_job({options_.out}, session_, patience)};
+    if (!shares_job()) return {report_on_job({options_.out}, session_, patience, options_.argv)};
     explorer::Fd lock(open((options_.out + "/.watch-lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
     for (int i = 0; i < kLockAttempts && flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++i)
       usleep(50'000);
     if (auto stored = fresh > last_written_ ? stored_since(fresh) : std::nullopt) return {std::move(*stored), false};
-    return {report_on_job({options_.out}, session_, patience), true, std::move(lock)};
+    return {report_on_job({options_.out}, session_, patience, options_.argv), true, std::move(lock)};
   }
 
   // A full disk does not end the job, and a later report that finds nothing does not replace a finding.
@@ -150,11 +155,13 @@ class Watch {
       print(fmt::format("rankle: the job stalled: see {}/report.txt\n", reports::clean_line(options_.out)));
       return 1;
     }
-    Result result = report_on_job({options_.out}, session_, kPatienceOnRequest);
+    Result result = report_on_job({options_.out}, session_, kPatienceOnRequest, options_.argv);
     if (watch::glance_at(options_.out, session_).rings == 0) {
       result.notes.emplace_back(
           "Nothing was recorded. Either the job made no CUDA or NCCL call, or it links them statically and is "
           "stripped (nvcc -cudart shared avoids that), or the folder could not be written.");
+      result.verdict = trace::Verdict::kInconclusive;
+      result.reason = "no CUDA or NCCL call was recorded";
     }
     if (failed) add_failure(result, status);
     if (status != 0 && result.verdict == trace::Verdict::kPass) {
@@ -183,10 +190,13 @@ class Watch {
 
 }  // namespace
 
-Result report_on_job(const std::vector<std::string>& folders, int64_t session, trace::Nanos patience) {
+Result report_on_job(const std::vector<std::string>& folders, int64_t session, trace::Nanos patience,
+                     const std::vector<std::string>& command) {
   explorer::Symbolizer symbolizer;
   const auto resolve = [&](const std::string& module, uint64_t address) { return symbolizer.resolve(module, address); };
-  Result result = watch::analyse(watch::load_job(folders, session), resolve, patience);
+  watch::Job job = watch::load_job(folders, session);
+  job.command = command;
+  Result result = watch::analyse(job, resolve, patience);
   for (trace::Finding& finding : result.findings) {
     for (trace::Stack& stack : finding.stacks) {
       for (trace::Frame& frame : stack) {

@@ -21,25 +21,53 @@ constexpr trace::Nanos kGrace = 10 * trace::kSecond;
 
 std::atomic<bool> requested = false;
 std::atomic<bool> stopping = false;
-std::atomic<int> to_forward = 0;
+// A bit for each signal. One that would end the job waits until the report is written.
+std::atomic<uint64_t> to_forward = 0;
+
+uint64_t bit_of(int number) { return uint64_t{1} << (number - 1); }
+
+bool is_fault(int number) {
+  return number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE || number == SIGTRAP ||
+         number == SIGSYS || number == SIGABRT;
+}
 
 void on_signal(int number, siginfo_t* info, void* /*context*/) {
-  requested = true;
-  if (number == SIGUSR1) return;
-  stopping = true;
-  if (info->si_code != SI_KERNEL) to_forward = number;
+  const bool from_others = info->si_code <= 0 && info->si_pid != getpid();
+  if (!from_others && (is_fault(number) || number == SIGXCPU)) {
+    signal(number, SIG_DFL);
+    raise(number);
+  }
+  // The terminal sends its signals to the job too.
+  if (from_others) to_forward |= bit_of(number);
+  if (!from_others && number == SIGTSTP) raise(SIGSTOP);
+  const bool stops = number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+  if (stops) stopping = true;
+  if (stops || number == SIGUSR1) requested = true;
 }
 
 // A signal that is ignored, as under nohup, stays ignored for the job too.
 void catch_signals() {
-  for (const int number : {SIGUSR1, SIGINT, SIGTERM, SIGHUP}) {
+  for (int number = 1; number <= SIGRTMAX; ++number) {
     struct sigaction action {};
+    if (number == SIGTTIN || number == SIGTTOU) continue;  // Caught, they would come again at each try to write.
     if (sigaction(number, nullptr, &action) != 0 || action.sa_handler == SIG_IGN) continue;
     action.sa_sigaction = on_signal;
     action.sa_flags = SA_SIGINFO | SA_RESTART;
     sigaction(number, &action, nullptr);
   }
   signal(SIGCHLD, SIG_DFL);
+}
+
+// Whether it catches or blocks the signal. sigwait() unblocks what it waits for.
+bool expects(pid_t pid, int number) {
+  std::ifstream status(fmt::format("/proc/{}/status", pid));
+  for (std::string word; status >> word;) {
+    uint64_t mask = 0;
+    if ((word == "SigCgt:" || word == "SigBlk:") && status >> std::hex >> mask && (mask & bit_of(number))) return true;
+  }
+  std::string function;
+  std::ifstream(fmt::format("/proc/{}/wchan", pid)) >> function;
+  return function.starts_with("do_sigtimedwait");
 }
 
 // Returns whether there were any.
@@ -69,13 +97,12 @@ WatchedProcess::WatchedProcess(const std::vector<std::string>& argv, bool may_be
   if (const int error = posix_spawnp(&pid_, words[0], nullptr, nullptr, words.data(), environ)) {
     throw trace::UsageError(fmt::format("cannot run {}: {}", argv[0], std::strerror(error)));
   }
-  // A reader of the reports that goes away must not end the job.
-  signal(SIGPIPE, SIG_IGN);
 }
 
 void WatchedProcess::wait_for(trace::Nanos time) {
   for (; time > 0 && !status_ && !requested; time -= kNap) {
     nap();
+    if (!requested) forward_signal();
     int status = 0;
     for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
       if (ended == pid_) status_ = status;
@@ -88,7 +115,11 @@ bool WatchedProcess::report_requested() { return requested.exchange(false); }
 bool WatchedProcess::interrupted() { return stopping; }
 
 void WatchedProcess::forward_signal() const {
-  if (const int number = to_forward.exchange(0); number != 0 && !status_) kill(pid_, number);
+  const uint64_t signals = to_forward.exchange(0);
+  for (int number = 1; number <= SIGRTMAX && !status_; ++number) {
+    // To ask for a report must not end a job.
+    if ((signals & bit_of(number)) && (number != SIGUSR1 || expects(pid_, number))) kill(pid_, number);
+  }
 }
 
 // A launcher gets time to end its ranks on other hosts.

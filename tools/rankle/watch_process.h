@@ -25,7 +25,7 @@ class WatchedProcess {
   // Whether a signal has asked for a report since the last call.
   static bool report_requested();
   static bool interrupted();
-  // Passes on a signal that asked rankle to stop, unless the terminal has sent it to the job already.
+  // Passes on the signals that other processes have sent to rankle.
   void forward_signal() const;
 
   // Ends the process and all that it has left behind.

@@ -1,4 +1,4 @@
-// The CUDA driver's entry points, for programs that link to it. The runtime and NCCL look theirs up directly.
+// The CUDA driver's entry points, for programs that call it themselves.
 #include <cuda.h>
 
 #include "watch/recorder/call.h"

@@ -34,6 +34,7 @@ struct Storage {
 Ring* ring = nullptr;
 Storage storage;
 bool unwatched = false;
+bool has_unseen_calls = false;
 Time clock_offset = 0;
 
 Time read_clock(clockid_t clock) {
@@ -99,6 +100,7 @@ Storage create_storage(const char* folder) {
   RingHeader header{kRingMagic, sizeof(Ring), number_in(kSessionVariable, 0), now(), now()};
   header.stall_limit = number_in(kLimitVariable, 60 * kSecond);
   header.pid = getpid();
+  header.overflowed = load(has_unseen_calls);
   read_rank(header);
   gethostname(header.host, sizeof header.host - 1);
 
@@ -182,6 +184,11 @@ Ring* the_ring() {
   if (load(unwatched)) return nullptr;
   if (!load(ring)) create_ring();
   return load(ring);
+}
+
+void note_unseen_calls() {
+  store(has_unseen_calls, true);
+  if (load(ring) && !load(unwatched)) store(ring->header.overflowed, 1);
 }
 
 // Comparable between hosts, yet not moved when the system's time is set.

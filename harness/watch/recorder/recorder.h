@@ -13,6 +13,8 @@ namespace rankle::watch {
 // Null if this process is not watched. The first call creates the ring.
 Ring* the_ring();
 Time now();
+// Some calls of this process do not pass through the watcher.
+void note_unseen_calls();
 
 template <class T>
 T load(T& value) {

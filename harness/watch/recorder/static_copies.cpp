@@ -84,6 +84,7 @@ int nccl_version(void* get_version) {
 }
 
 void warn(const Module& module, const char* what, const char* soname, const char* which) {
+  note_unseen_calls();
   std::fprintf(stderr, "rankle: the static %s in %s is not watched; put %s, of %s, on LD_LIBRARY_PATH\n", what,
                module.name().empty() ? program_invocation_short_name : module.path(), soname, which);
 }
