@@ -51,6 +51,7 @@ install(FILES completion.bash DESTINATION share/bash-completion/completions RENA
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/doc/rankle)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION share/doc/rankle OPTIONAL)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/rankle)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/scenarios/pytorch DESTINATION share/rankle PATTERN __pycache__ EXCLUDE)
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(rankle-config-version.cmake COMPATIBILITY SameMinorVersion)
@@ -69,10 +70,6 @@ if(PROJECT_IS_TOP_LEVEL)
       "rankle runs an unmodified program under many schedules, on virtual GPUs,\nand replays every failure exactly.")
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${RANKLE_LIBRARY_DIR})
-  # The runtime loads Zydis itself, so dpkg-shlibdeps does not see it.
-  file(REAL_PATH ${RANKLE_ZYDIS} zydis)
-  string(REGEX MATCH "so\\.([0-9]+\\.[0-9]+)" _ ${zydis})
-  set(CPACK_DEBIAN_PACKAGE_DEPENDS libzydis${CMAKE_MATCH_1})
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS "gdb, rr")
   set(CPACK_VERBATIM_VARIABLES ON)
   include(CPack)

@@ -1,13 +1,17 @@
-"""The PEP 517 backend behind `pip install`. It needs CMake and nothing from a package index.
+"""The PEP 517 backend behind `pip install`.
 
-The wheel holds the pytest plugin, and the tree of `cmake --install` as its data, which pip unpacks into the
-environment's prefix. The setting `build-dir` names a finished build to package instead of making one.
+The wheel holds the Python package, and the tree of `cmake --install` as its data, which pip unpacks into the
+environment's prefix. The libraries that the command needs go with it, apart from glibc's.
+
+The setting `build-dir` names a finished build to package instead of making one. `cuda` is `pypi` for NVIDIA's headers
+from PyPI, which is the default where there is no toolkit, `toolkit`, or `off`.
 """
 
 import base64
 import hashlib
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -25,6 +29,17 @@ ROOT = Path(__file__).resolve().parent.parent
 PYTHON_SOURCES = ROOT / "harness" / "python"
 # Nothing links libpython, so one wheel serves every Python 3.
 TAG = "py3-none-linux_x86_64"
+
+NVIDIA_HEADERS = [
+    "nvidia-cuda-runtime==13.0.96",
+    "nvidia-cuda-crt==13.0.88",
+    "nvidia-cuda-cccl==13.0.85",
+    "nvidia-cublas==13.1.0.3",
+    "nvidia-nccl-cu13==2.28.9",
+]
+GLIBC = re.compile(r"lib(c|m|dl|rt|pthread)\.so")
+# Debian's packages whose code is compiled in. Their notices go with those of the bundled libraries.
+COMPILED_IN = ["libcli11-dev", "nlohmann-json3-dev", "liblz4-dev", "libzstd-dev"]
 
 Settings = dict[str, str] | None
 
@@ -50,13 +65,56 @@ def _metadata(project: dict[str, Any]) -> str:
 def _entry_points(project: dict[str, Any]) -> str:
     return "".join(
         f"[{group}]\n" + "".join(f"{name} = {target}\n" for name, target in entries.items())
-        for group, entries in project["entry-points"].items()
+        for group, entries in (project["entry-points"] | {"console_scripts": project["scripts"]}).items()
     )
 
 
-def _compile(build: Path) -> Path:
+def _cuda_source(settings: Settings) -> str:
+    has_toolkit = shutil.which("nvcc") or Path("/usr/local/cuda/include/cuda.h").exists()
+    source = (settings or {}).get("cuda", "toolkit" if has_toolkit else "pypi")
+    if source not in ("pypi", "toolkit", "off"):
+        raise ValueError(f"the setting `cuda` must be pypi, toolkit or off, not {source!r}")
+    return source
+
+
+def get_requires_for_build_wheel(config_settings: Settings = None) -> list[str]:
+    if "build-dir" in (config_settings or {}):
+        return []
+    tools = [] if shutil.which("cmake") else ["cmake>=3.22"]
+    return tools + (NVIDIA_HEADERS if _cuda_source(config_settings) == "pypi" else [])
+
+
+def _bundle_libraries(tree: Path) -> None:
+    bundled = tree / "lib/rankle/bundled"
+    needed = subprocess.check_output(["ldd", tree / "bin/rankle"], text=True)
+    bundled.mkdir()
+    packages = set(COMPILED_IN)
+    for name, path in re.findall(r"(\S+) => (/.*) \(", needed):
+        if GLIBC.match(name):
+            continue
+        shutil.copy(path, bundled / name)
+        if shutil.which("dpkg-query"):
+            owner = subprocess.run(["dpkg-query", "--search", f"*/{name}"], capture_output=True, text=True).stdout
+            packages.add(owner.partition(":")[0])
+    notices = tree / "share/doc/rankle/licences"
+    notices.mkdir()
+    for notice in (Path("/usr/share/doc", package, "copyright") for package in packages):
+        if notice.exists():
+            shutil.copy(notice, notices / notice.parent.name)
+    # Debian's notices refer to these for the licences' texts.
+    for text in Path("/usr/share/common-licenses").glob("*GPL-[23]*"):
+        shutil.copy(text, notices)
+
+
+def _compile(build: Path, cuda: str) -> Path:
     jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(len(os.sched_getaffinity(0)))
-    subprocess.run(["cmake", "-S", ROOT, "-B", build, "-DRANKLE_TESTS=OFF", "-DRANKLE_WERROR=OFF"], check=True)
+    options = ["-DRANKLE_TESTS=OFF", "-DRANKLE_WERROR=OFF", f"-DRANKLE_CUDA={cuda != 'off'}"]
+    if cuda == "pypi":
+        folders = [str(folder) for root in sys.path for folder in Path(root).glob("nvidia/*/include")]
+        if not folders:
+            raise RuntimeError(f"NVIDIA's headers are missing: pip install {' '.join(NVIDIA_HEADERS)}")
+        options.append(f"-DRANKLE_CUDA_HEADERS={';'.join(folders)}")
+    subprocess.run(["cmake", "-S", ROOT, "-B", build, *options], check=True)
     subprocess.run(["cmake", "--build", build, "--target", "rankle_all", "--parallel", jobs], check=True)
     return build
 
@@ -89,9 +147,12 @@ def build_wheel(wheel_directory: str, config_settings: Settings = None, metadata
     stem = f"{project['name']}-{project['version']}"
     name = f"{stem}-{TAG}.whl"
     with tempfile.TemporaryDirectory() as scratch:
-        build = (config_settings or {}).get("build-dir") or _compile(Path(scratch, "build"))
+        build = (config_settings or {}).get("build-dir") or _compile(
+            Path(scratch, "build"), _cuda_source(config_settings)
+        )
         tree = Path(scratch, "tree")
         subprocess.run(["cmake", "--install", build, "--prefix", tree], check=True)
+        _bundle_libraries(tree)
         with zipfile.ZipFile(Path(wheel_directory, name), "w") as archive:
             wheel = _Wheel(archive)
             wheel.add_tree(PYTHON_SOURCES / "rankle", "*.py", "rankle/")

@@ -8,6 +8,9 @@ target_compile_definitions(rankle PRIVATE RANKLE_VERSION="${PROJECT_VERSION}")
 target_compile_options(rankle PRIVATE -O0 -g0)
 target_link_libraries(rankle PRIVATE rankle_explorer rankle_reports rankle_watch_analysis
     CLI11::CLI11 tomlplusplus::tomlplusplus)
+# The wheel puts the command's libraries there. Unlike a RUNPATH, an RPATH also serves what those need in turn.
+target_link_options(rankle PRIVATE LINKER:--disable-new-dtags)
+set_target_properties(rankle PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/rankle/bundled")
 foreach(library rankle_gpu_libraries rankle_watch)
   if(TARGET ${library})
     add_dependencies(rankle ${library})

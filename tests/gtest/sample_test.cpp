@@ -51,6 +51,8 @@ INSTANTIATE_TEST_SUITE_P(Good, WithParameter, testing::Values(1, 2));
 
 RANKLE_TEST(Bad, LostUpdate, "") { EXPECT_EQ(add_twice(false), 2); }
 
+RANKLE_TEST(Kept, LostUpdate, "--kept=kept.schedule --schedules 1") { EXPECT_EQ(add_twice(false), 2); }
+
 RANKLE_TEST(Bad, WrongOption, "--no-such-option") {}
 
 TEST(Bad, OtherKind) {

@@ -54,6 +54,13 @@ def test_a_failed_test_leaves_a_schedule_that_replays(run_tests, rankle, tmp_pat
     assert rankle("replay", folder / finding["schedule"]).finding["trace_hash"] == finding["trace_hash"]
 
 
+def test_a_kept_schedule_finds_what_a_short_search_misses(run_tests, tmp_path):
+    assert run_tests("Kept.LostUpdate").returncode == 1  # There is no such file yet.
+    run_tests("Bad.LostUpdate")
+    next((tmp_path / "rankle-out" / "Bad.LostUpdate").glob("*.schedule")).rename(tmp_path / "kept.schedule")
+    assert f"rankle replay {tmp_path}/rankle-out/Kept.LostUpdate/failure" in run_tests("Kept.LostUpdate").stdout
+
+
 def test_the_outer_shard_does_not_hide_the_inner_test(run_tests):
     done = run_tests("Good.Locked:Bad.LostUpdate", GTEST_TOTAL_SHARDS="2", GTEST_SHARD_INDEX="1")
     assert "[  FAILED  ] Bad.LostUpdate" in done.stdout

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -106,14 +107,20 @@ def pip_install(environment, requirement):
 def test_the_wheel(shared, build_folder, tmp_path, finds_and_replays):
     wheel = ["wheel", "--no-index", "--no-build-isolation", f"--config-settings=build-dir={build_folder}"]
     call(sys.executable, "-m", "pip", *wheel, "--wheel-dir", tmp_path, ROOT)
-    pip_install(shared / "venv", *tmp_path.glob("*.whl"))
-    finds_and_replays(shared / "venv")
+    prefix = shared / "with a space"
+    pip_install(prefix, *tmp_path.glob("*.whl"))
+    finds_and_replays(prefix)
+    from_the_system = re.findall(r"(lib\w+)\S* => /(?:usr|lib)", call("ldd", prefix / "bin/rankle"))
+    assert set(from_the_system) <= {"libc", "libm"}
+    assert (prefix / "share/rankle/pytorch/two_bugs.toml").exists() and (prefix / "bin/rankle-demo").exists()
 
 
 @pytest.mark.slow
 def test_pip_from_a_git_url(shared, finds_and_replays):
-    pip_install(shared / "venv-from-git", f"git+{ROOT.as_uri()}")
-    finds_and_replays(shared / "venv-from-git")
+    prefix = shared / "venv-from-git"
+    call(sys.executable, "-m", "venv", prefix)
+    call(prefix / "bin/pip", "install", "--config-settings=cuda=pypi", f"git+{ROOT.as_uri()}")
+    finds_and_replays(prefix, "loader_replicas", "--gpus", "3")
 
 
 def build_and_test_consumer(folder, *settings):

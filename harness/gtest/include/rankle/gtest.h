@@ -58,7 +58,8 @@ inline void order(const char* first, const char* then) {
 }
 
 // Runs `body` under many schedules, and fails the test with rankle's report unless all pass. `options` are those of
-// `rankle run`, separated by spaces. Call this or expect_finding once in a test, as its last statement.
+// `rankle run`, separated by spaces; `--kept=FILE` first tries the schedule of an earlier bug. Call this or
+// expect_finding once in a test, as its last statement.
 template <class Body>
 void explore(const std::string& options, Body body) {
   if (controlled()) return gtest_detail::run_body(body);

@@ -12,8 +12,10 @@
 #include <climits>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <sstream>
 #include <string>
+#include <string_view>
 #include <vector>
 
 // rankle_add_tests defines this as the command of the package that CMake found.
@@ -95,6 +97,8 @@ inline Search search_current_test(const std::string& options) {
   if (test == nullptr) return {2, "Only a test can explore a body.", ""};
   const std::string name = std::string(test->test_suite_name()) + "." + test->name();
   search.folder = variable_or("RANKLE_OUT", "rankle-out") + "/" + name;
+  // CTest runs a test in another folder than the one in which its output is read.
+  if (search.folder[0] != '/') search.folder = std::filesystem::current_path().string() + "/" + search.folder;
 
   // The inner run ends with the first body, so a second one would pass without ever running.
   const testing::TestResult& so_far = *test->result();
@@ -107,11 +111,23 @@ inline Search search_current_test(const std::string& options) {
 
   char self[PATH_MAX] = {};
   if (readlink("/proc/self/exe", self, sizeof self - 1) < 0) return {2, "Cannot read /proc/self/exe.", ""};
-  std::vector<std::string> command = {variable_or("RANKLE", RANKLE_COMMAND), "run", "--out", search.folder};
+  const auto run = [&](std::vector<std::string> command) {
+    command.insert(command.begin(), variable_or("RANKLE", RANKLE_COMMAND));
+    command.insert(command.end(), {"--", self, "--gtest_filter=" + name, "--gtest_also_run_disabled_tests"});
+    run_to_end(std::move(command), search);
+  };
+  std::vector<std::string> command = {"run", "--out", search.folder};
   std::istringstream words(options);
-  for (std::string word; words >> word;) command.push_back(word);
-  command.insert(command.end(), {"--", self, "--gtest_filter=" + name, "--gtest_also_run_disabled_tests"});
-  run_to_end(std::move(command), search);
+  for (std::string word; words >> word;) {
+    constexpr std::string_view kKept = "--kept=";
+    if (word.rfind(kKept, 0) != 0) {
+      command.push_back(word);
+      continue;
+    }
+    run({"replay", "--out", search.folder, "--as-guide", word.substr(kKept.size())});
+    if (search.status == 1 || search.status == 2) return search;
+  }
+  run(std::move(command));
   return search;
 }
 
