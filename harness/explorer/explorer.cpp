@@ -238,6 +238,7 @@ class Search {
       checkpoint_ = worker.world().state().last_clean_step;
     }
     pool_.emplace(session_, launch_, checkpoint_);
+    result_.distinct = std::max<uint64_t>(result_.distinct, session_.knowledge().distinct);
     session_.knowledge_memory.zero();
     restarted_at_ = result_.schedules;
     stalling_.reset();
@@ -368,7 +369,8 @@ class Search {
                                                 : Verdict::kInconclusive;
     for (size_t i = 0; i < causes_.size(); ++i) result_.findings[i].occurrences = occurrences_[causes_[i]];
     if (options_.strategy != search::Strategy::kExhaustive) {
-      result_.distinct = std::max<uint64_t>(session_.knowledge().distinct, result_.schedules > 0 ? 1 : 0);
+      result_.distinct =
+          std::max<uint64_t>({result_.distinct, session_.knowledge().distinct, result_.schedules > 0 ? 1U : 0U});
       result_.still_growing = session_.knowledge().last_new_at > result_.schedules - result_.schedules / 10 - 1;
     }
     if (result_.verdict == Verdict::kPass && stalling_) {

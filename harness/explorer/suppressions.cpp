@@ -31,6 +31,7 @@ bool occurs(std::string_view pattern, std::string_view text) {
 // A bystander's stack must not excuse somebody else's bug.
 std::vector<trace::StackId> places_of(const trace::Finding& finding) {
   std::vector<trace::StackId> places;
+  places.reserve(finding.evidence.size());
   for (const trace::Evidence& evidence : finding.evidence) places.push_back(evidence.stack);
   for (const trace::Stall& stall : finding.stalls) {
     if (finding.kind == trace::FindingKind::kSyncStall) places.push_back(stall.stack);

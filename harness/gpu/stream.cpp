@@ -124,7 +124,8 @@ Nanos jitter(const Work& work, Nanos nominal) {
   const uint64_t kernel = trace::hash_text(work.task.origin.kernel != nullptr ? work.task.origin.kernel : "");
   const uint64_t device = trace::mix(trace::mix(settings.seed, pattern.value_or(0)), work.stream->context->gpu);
   const auto level = static_cast<double>((trace::mix(trace::mix(device, kernel), nominal) >> 32) % (kLevels + 1));
-  return static_cast<Nanos>(static_cast<double>(nominal + kLaunchPath) * level / kLevels * settings.kernel_jitter / 100);
+  return static_cast<Nanos>(static_cast<double>(nominal + kLaunchPath) * level / kLevels * settings.kernel_jitter /
+                            100);
 }
 
 void run(Work& work) {

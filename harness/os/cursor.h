@@ -18,7 +18,8 @@ class Cursor {
   size_t left() const { return left_; }
   // Both move `most` bytes, or all that are left, and return how many.
   size_t take(void* to, size_t most) {
-    return move(most, [&](char* here, size_t done, size_t size) { std::memcpy(static_cast<char*>(to) + done, here, size); });
+    return move(most,
+                [&](char* here, size_t done, size_t size) { std::memcpy(static_cast<char*>(to) + done, here, size); });
   }
   size_t put(const void* from, size_t most) {
     return move(most, [&](char* here, size_t done, size_t size) {

@@ -21,7 +21,8 @@ bool both_have(const Socket& a, const Socket& b, int option) {
 bool is_named(const Socket& bound, const Socket& asker, const Name& name) {
   if ((bound.family() == AF_UNIX) != (asker.family() == AF_UNIX)) return false;
   if (name.is_path()) return bound.name().file == name.file;
-  return bound.type() == asker.type() && bound.name().address.port == name.address.port && bound.name().text() == name.text();
+  return bound.type() == asker.type() && bound.name().address.port == name.address.port &&
+         bound.name().text() == name.text();
 }
 
 }  // namespace
@@ -35,8 +36,10 @@ bool Network::is_free(const Socket& socket, const Name& name, bool may_share) co
   for (const Socket& other : buckets_[bucket_of(name)]) {
     if (&other == &socket || !is_named(other, socket, name)) continue;
     if (socket.family() == AF_UNIX) return false;
-    if (!covers(other, other.name().address, name.address) && !covers(socket, name.address, other.name().address)) continue;
-    const bool shares = both_have(socket, other, SO_REUSEPORT) || (both_have(socket, other, SO_REUSEADDR) && !other.is_listening());
+    if (!covers(other, other.name().address, name.address) && !covers(socket, name.address, other.name().address))
+      continue;
+    const bool shares =
+        both_have(socket, other, SO_REUSEPORT) || (both_have(socket, other, SO_REUSEADDR) && !other.is_listening());
     if (!shares || !may_share) return false;
   }
   return true;
@@ -47,7 +50,8 @@ long Network::bind(Socket& socket, Name name) {
   for (int tries = picks ? kLastFreePort - kFirstFreePort + 1 : 1; tries > 0; --tries) {
     if (picks && socket.family() == AF_UNIX) {
       name.size = 6;  // A null byte and five hexadecimal digits.
-      for (uint32_t at = 5, number = next_name_++; at > 0; --at, number /= 16) name.bytes[at] = "0123456789abcdef"[number % 16];
+      for (uint32_t at = 5, number = next_name_++; at > 0; --at, number /= 16)
+        name.bytes[at] = "0123456789abcdef"[number % 16];
     } else if (picks) {
       name.address.port = std::exchange(next_port_, next_port_ == kLastFreePort ? kFirstFreePort : next_port_ + 1);
     }
@@ -70,7 +74,8 @@ Socket* Network::find(const Socket& sender, const Name& name) const {
     if (!is_named(socket, sender, name)) continue;
     if (socket.family() == AF_UNIX) return &socket;
     const Name* peer = socket.peer_name();
-    const bool hears = socket.is_udp() ? peer == nullptr || peer->address.port == sender.name().address.port : socket.is_listening();
+    const bool hears =
+        socket.is_udp() ? peer == nullptr || peer->address.port == sender.name().address.port : socket.is_listening();
     if (!hears || !covers(socket, socket.name().address, name.address)) continue;
     if (!socket.name().address.is_any()) return &socket;
     if (wildcard == nullptr) wildcard = &socket;

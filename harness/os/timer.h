@@ -43,7 +43,9 @@ class Timer : public Channel {
   Link<Timer> link;
 
  private:
-  uint64_t expirations(Nanos now) const { return now < expiry_ ? 0 : interval_ == 0 ? 1 : 1 + (now - expiry_) / interval_; }
+  uint64_t expirations(Nanos now) const {
+    return now < expiry_ ? 0 : interval_ == 0 ? 1 : 1 + (now - expiry_) / interval_;
+  }
 
   int clock_;
   Nanos expiry_ = trace::kForever;

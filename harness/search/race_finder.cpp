@@ -41,7 +41,8 @@ RaceFinder::Word* RaceFinder::find(uint64_t name, bool adds) {
   return &(*std::ranges::min_element(ways, {}, &Word::time) = {.name = name});
 }
 
-void RaceFinder::list(Past& use) {
+void RaceFinder::list(const Word& word, Past& use) {
+  if (use.trusted && !word.atomic) return;
   if (std::exchange(use.listed, true) || use.site == 0 || sites_.full()) return;
   if (std::ranges::find(sites_, use.site) == sites_.end()) sites_.push_back(use.site);
 }
@@ -56,7 +57,9 @@ void RaceFinder::acquire(const Past& write, Clock& mine) {
 
 bool RaceFinder::on_use(const Use& use) {
   Word& word = *find(use.word, true);
-  Past now{use.site, word.time = ++now_, static_cast<uint8_t>(use.actor % kLanes), use.bytes, use.writes, use.atomic};
+  Past now{use.site,   word.time = ++now_, static_cast<uint8_t>(use.actor % kLanes), use.bytes, use.writes,
+           use.locked, use.trusted};
+  word.atomic |= use.locked;
   Clock& mine = actors_[now.lane];
   const auto conflicts = [&](const Past& past, const uint32_t* known) {
     return past.lane != now.lane && (past.bytes & now.bytes) != 0 && (past.writes || now.writes) &&
@@ -71,10 +74,10 @@ bool RaceFinder::on_use(const Use& use) {
       replaced = &past;
       now.listed |= past.listed;
     }
-    if (word.contested && conflicts(past, mine.by_objects)) list(past), list(now);
-    if (use.atomic && all_atomics_ && past.lane != now.lane && (past.bytes & now.bytes) != 0) {
-      list(now);
-      if (past.atomic) list(past);
+    if (word.contested && conflicts(past, mine.by_objects)) list(word, past), list(word, now);
+    if (use.locked && !use.trusted && all_atomics_ && past.lane != now.lane && (past.bytes & now.bytes) != 0) {
+      list(word, now);
+      if (past.locked && !past.trusted) list(word, past);
     }
     const bool is_later = last_write == nullptr || past.time > last_write->time;
     if (past.writes && (past.bytes & now.bytes) != 0 && is_later) last_write = &past;

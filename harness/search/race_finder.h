@@ -22,7 +22,9 @@ class RaceFinder {
     uint8_t bytes;  // A bit for each.
     bool reads;
     bool writes;
-    bool atomic = false;  // A locked instruction in the user's own code.
+    bool locked = false;
+    // In a library of the system. Those have plain races that do no harm, so only their atomics are listed.
+    bool trusted = false;
   };
 
   // For the schedule that runs next. With `all_atomics`, an atomic that two actors use is listed even where something
@@ -57,18 +59,20 @@ class RaceFinder {
     uint8_t lane;
     uint8_t bytes;
     bool writes;
-    bool atomic;
+    bool locked;
+    bool trusted;
     bool listed;
   };
   struct Word {
     uint64_t name;
     uint32_t time;
     bool contested;
+    bool atomic;  // A locked instruction has used it.
     Past uses[7];
   };
 
   Word* find(uint64_t name, bool adds);
-  void list(Past& use);
+  void list(const Word& word, Past& use);
   void acquire(const Past& write, Clock& mine);
 
   bool on_;

@@ -1,6 +1,5 @@
 // Bugs in the use of locks.
 #include <array>
-#include <atomic>
 
 #include "scenarios/corpus/corpus.h"
 
@@ -112,11 +111,11 @@ BUG(audit, failure) {
   together({transfer, add_up});
 }
 
-// An entry is published under the lock and finished just after it, in an atomic that is no scheduling point.
+// An entry is published under the lock and finished just after it.
 BUG(finished_after_unlock, failure) {
   std::mutex mutex;
   bool published = false;
-  std::atomic<bool> finished = false;
+  bool finished = false;
   const auto publish = [&] {
     std::unique_lock lock(mutex);
     published = true;

@@ -14,7 +14,7 @@ struct Test : rl::test_suite<Test, 4> {
   rl::atomic<int> objects[2];
   char outcome[8] = {};
 
-  void before() {
+  void before() {  // NOLINT(bugprone-derived-method-shadowing-base-method): that is how Relacy calls it.
     for (auto& object : objects) object.store(0, rl::mo_relaxed, $);
   }
 

@@ -33,7 +33,7 @@ struct Shared {
   sem_t semaphore;
   int futex;
   char seen[kMostActors][16];
-}* shared;
+} * shared;
 
 Guarded unshared = {PTHREAD_MUTEX_INITIALIZER, 0};
 char** actors;
@@ -131,7 +131,8 @@ void* run_actor(void* number) {
 }
 
 void set_up() {
-  shared = static_cast<Shared*>(mmap(nullptr, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  shared =
+      static_cast<Shared*>(mmap(nullptr, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
   pthread_mutexattr_t mutex_kind;
   pthread_mutexattr_init(&mutex_kind);
   pthread_mutexattr_setpshared(&mutex_kind, PTHREAD_PROCESS_SHARED);
@@ -170,7 +171,8 @@ int main(int argc, char** argv) {
   for (intptr_t n = 0; n < count; ++n) {
     if (actors[n][0] == 't') pthread_create(&threads[n], nullptr, run_actor, reinterpret_cast<void*>(n));
   }
-  for (int n = 0; n < count; ++n) actors[n][0] == 't' ? pthread_join(threads[n], nullptr) : waitpid(children[n], nullptr, 0);
+  for (int n = 0; n < count; ++n)
+    actors[n][0] == 't' ? pthread_join(threads[n], nullptr) : waitpid(children[n], nullptr, 0);
 
   sigset_t pending;
   sigpending(&pending);

@@ -65,7 +65,7 @@ def resume(actor, results):
 
 
 def explore(actors, conclude, surroundings=lambda state: []):
-    """Returns all outcomes, and whether a timeout can pass. `surroundings` gives changes that may happen at any time."""
+    """Returns all outcomes, and whether a timeout can pass. `surroundings` gives changes that may come at any time."""
     outcomes, seen, times_out = set(), set(), False
     pending = [({}, ((),) * len(actors))]
     while pending:

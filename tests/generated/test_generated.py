@@ -59,4 +59,11 @@ def test_python(rankle, tmp_path, program):
     (tmp_path / "site-packages" / "installed.py").write_text(python_programs.PACKAGE)
     script = tmp_path / "program.py"
     script.write_text(python_programs.source_of(program))
-    compare(rankle, tmp_path, lambda outcomes: [sys.executable, "-S", script, outcomes], python_programs.allowed(program), 2, 40)
+    compare(
+        rankle,
+        tmp_path,
+        lambda outcomes: [sys.executable, "-S", script, outcomes],
+        python_programs.allowed(program),
+        2,
+        40,
+    )

@@ -190,7 +190,10 @@ def test_kernel_times_are_steady_without_jitter(rankle, program):
 
 
 def test_a_pass_says_which_of_the_hosts_accesses_it_left_out(rankle, program):
-    assert "only the first on each page" in rankle.passes(*program("host_works_beside_a_kernel"), options=f"{OPTIONS} 2").report
+    assert (
+        "only the first on each page"
+        in rankle.passes(*program("host_works_beside_a_kernel"), options=f"{OPTIONS} 2").report
+    )
     rankle.finds("stream-race", *program("host_works_beside_a_kernel", "bad"), options=f"--no-shrink {OPTIONS} 2")
     assert "through a flag" in rankle.passes(*program("host_spins_on_a_flag"), options=f"{OPTIONS} 1").report
 

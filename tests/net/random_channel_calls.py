@@ -74,7 +74,7 @@ def udp_pair():
     ends = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(2)]
     for end in ends:
         end.bind(("127.0.0.1", 0))
-    for end, other in zip(ends, ends[::-1]):
+    for end, other in zip(ends, ends[::-1], strict=True):
         end.connect(other.getsockname())
         fcntl.fcntl(end, fcntl.F_DUPFD, 200)  # The port stays ours, so nothing goes to a stranger.
     keep("udp", *ends)

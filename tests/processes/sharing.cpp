@@ -27,7 +27,9 @@ struct Shared {
     pthread_cond_init(&changed, &condition_kind);
   }
 
-  static void* operator new(size_t size) { return mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0); }
+  static void* operator new(size_t size) {
+    return mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  }
   static void operator delete(void*) {}
 
   void await() {

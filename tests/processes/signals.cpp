@@ -91,7 +91,8 @@ BEHAVIOUR(information) {
   CHECK(sigwaitinfo(&children, &info) == SIGCHLD);
   CHECK(info.si_pid == child && info.si_code == CLD_KILLED && info.si_status == SIGKILL && info.si_uid == getuid());
   for (int n = 1; n <= 3; ++n) {
-    CHECK(sigwaitinfo(&queued, &info) == SIGRTMIN && info.si_code == SI_QUEUE && info.si_int == n && info.si_pid == child);
+    CHECK(sigwaitinfo(&queued, &info) == SIGRTMIN && info.si_code == SI_QUEUE && info.si_int == n &&
+          info.si_pid == child);
   }
   const timespec no_time{};
   CHECK(sigwaitinfo(&plain, &info) == SIGUSR2 && info.si_code == SI_USER && info.si_pid == child);

@@ -14,7 +14,7 @@ BUGS = [
     ("timed_lock", "failure", []),
     ("shared_lock", "failure", ["counter == 2"]),
     ("wrong_waiter", "deadlock", ["pthread_cond_wait"]),
-    ("semaphore", "failure", ["sem_wait"]),
+    ("semaphore", "failure", ["counter == 3"]),
     ("spin_lock", "failure", []),
     ("barriers", "deadlock", ["pthread_barrier_wait"]),
     ("latch", "deadlock", ["futex"]),

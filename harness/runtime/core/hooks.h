@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <ucontext.h>
 
+#include "runtime/base/range.h"
 #include "runtime/core/call.h"
 
 namespace rankle::runtime {
@@ -35,6 +36,8 @@ enum class SyncCall : uint8_t { kLock, kUnlock, kWait, kSignal };
 extern bool (*on_sync_call)(SyncCall call, void* object, void* mutex, int& answer);
 // Before each step, with its operation; false takes no step. Before each wait and each end of start-up, with null.
 extern bool (*before_step)(const Op* op);
+// The bytecode that the current thread runs, or nothing. CPython keeps counters in it that say nothing of the program.
+AddressRange running_bytecode();
 // Fills `frames`, innermost first, from the native ones and the interpreter's. False if this is not Python.
 bool merge_frames(std::span<const NativeFrame> native, Frames& frames);
 }  // namespace python

@@ -99,7 +99,7 @@ void observe_free(uintptr_t block) {
 }
 
 bool observe_use(const MemoryUse& use, const Place& place) {
-  const Watched* module = use.locked ? module_at(place.instruction.address) : nullptr;
+  const Watched* module = module_at(place.instruction.address);
   constexpr uintptr_t kWord = RaceFinder::kWordSize;
   const uintptr_t end = use.address + std::min(use.size, kBytesWatched);
   bool contested = false;
@@ -107,7 +107,7 @@ bool observe_use(const MemoryUse& use, const Place& place) {
     const uint32_t bytes = (1U << std::min(end - word, kWord)) - (1U << (std::max(use.address, word) - word));
     contested |= the_world().searcher().race_finder().on_use({the_world().current(), place.site, word_at(word),
                                                               static_cast<uint8_t>(bytes), use.reads, use.writes,
-                                                              module != nullptr && module->is_users});
+                                                              use.locked, module == nullptr || !module->is_users});
   }
   return contested;
 }

@@ -16,7 +16,8 @@ void load_elements(Step& step, const Instruction& instruction) {
   Lanes* results[8];
   for (uint32_t index = 0; index < elements; ++index) results[index] = &step.out(instruction.rows[index + 1]);
   accessor.for_each_place(step.in(instruction.rows[0]), instruction.immediate, [&](uint32_t lane, std::byte* place) {
-    for (uint32_t index = 0; index < elements; ++index) (*results[index])[lane] = to_bits(load<T>(place + index * sizeof(T)));
+    for (uint32_t index = 0; index < elements; ++index)
+      (*results[index])[lane] = to_bits(load<T>(place + index * sizeof(T)));
   });
 }
 

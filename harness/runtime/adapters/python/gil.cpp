@@ -211,4 +211,9 @@ const ThreadState* live_thread_state() {
   return interpreter.this_thread();
 }
 
+AddressRange running_bytecode() {
+  const Frame frame = Frame::innermost(state.gil != nullptr ? live_thread_state() : nullptr);
+  return frame ? frame.bytecode() : AddressRange();
+}
+
 }  // namespace rankle::runtime::python

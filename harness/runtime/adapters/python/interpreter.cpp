@@ -127,6 +127,14 @@ int Frame::offset() const {
 }
 
 // CPython reads a function's table of lines from its start, and a detailed run asks for each frame at each step.
+// From 3.11 on, it is the variable part of the code object. Before, the size of an item is 0.
+AddressRange Frame::bytecode() const {
+  constexpr size_t kType = 8, kCount = 16, kBasicSize = 32, kItemSize = 40;
+  const void* type = field<void*>(code(), kType);
+  const uintptr_t begin = reinterpret_cast<uintptr_t>(code()) + field<size_t>(type, kBasicSize);
+  return {begin, begin + field<size_t>(code(), kCount) * field<size_t>(type, kItemSize)};
+}
+
 int Frame::line() const {
   static struct {
     uint64_t place;

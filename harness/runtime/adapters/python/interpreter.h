@@ -5,6 +5,7 @@
 #pragma once
 
 #include "runtime/base/python_layouts.h"
+#include "runtime/base/range.h"
 #include "runtime/core/api.h"
 
 namespace rankle::runtime::python {
@@ -67,6 +68,7 @@ class Frame {
   int first_line() const { return field<int>(code(), interpreter.layout->code_first_line); }
   int offset() const;  // In the bytecode.
   int line() const;
+  AddressRange bytecode() const;
   Object* first_argument() const { return reference(interpreter.layout->frame_locals); }
   // An address in the native frame of the evaluation loop that runs it.
   uintptr_t loop() const;

@@ -47,7 +47,8 @@ class Hasher {
   void add_words(uintptr_t begin, uintptr_t end) {
     for (uintptr_t address = begin; address < end; address += 8) {
       const uint64_t word = *reinterpret_cast<const uint64_t*>(address);
-      if (word != 0 && stack_ - 1 - address >= kRuntimeFrames) hash_ += trace::mix(trace::mix(1, address), word);
+      if (word != 0 && !bytecode_.holds(address) && stack_ - 1 - address >= kRuntimeFrames)
+        hash_ += trace::mix(trace::mix(1, address), word);
     }
   }
 
@@ -67,7 +68,8 @@ class Hasher {
 
   // PyTorch's heap is hundreds of megabytes, so this goes as fast as memory does. A page of zeroes still adds nothing.
   void add_page(uintptr_t page) {
-    if (stack_ - 1 - page < kRuntimeFrames + kPageSize) return add_words(page, page + kPageSize);
+    const bool has_bytecode = bytecode_.begin < page + kPageSize && page < bytecode_.end;
+    if (has_bytecode || stack_ - 1 - page < kRuntimeFrames + kPageSize) return add_words(page, page + kPageSize);
     uint64_t lanes[4] = {};
     for (const auto* word = reinterpret_cast<const uint64_t*>(page);
          word != reinterpret_cast<uint64_t*>(page + kPageSize);) {
@@ -83,6 +85,7 @@ class Hasher {
   static inline uint64_t failures_;
   uintptr_t stack_;
   long pagemap_;
+  AddressRange bytecode_ = python::running_bytecode();
   uint64_t hash_ = 0;
 };
 

@@ -67,7 +67,8 @@ void write_rights(msghdr& header, ControlWriter& control, os::Envelope& envelope
 }  // namespace
 
 bool is_socket_call(const Syscall& call) {
-  return call.number == SYS_sendto || call.number == SYS_recvfrom || call.number == SYS_sendmsg || call.number == SYS_recvmsg;
+  return call.number == SYS_sendto || call.number == SYS_recvfrom || call.number == SYS_sendmsg ||
+         call.number == SYS_recvmsg;
 }
 
 int message_flags(const Syscall& call) {
@@ -109,7 +110,8 @@ long read_envelope(const Syscall& call, const os::Socket& socket, os::Envelope& 
   msghdr header{.msg_name = call.pointer<void>(4), .msg_namelen = static_cast<socklen_t>(call.arg[5])};
   if (call.number == SYS_sendmsg) header = *call.pointer<msghdr>(1);
   if (header.msg_name != nullptr && header.msg_namelen > 0 && socket.type() == SOCK_DGRAM) {
-    if (const long error = read_destination(socket, header.msg_name, header.msg_namelen, true, envelope.name)) return error;
+    if (const long error = read_destination(socket, header.msg_name, header.msg_namelen, true, envelope.name))
+      return error;
     if (!envelope.name.is_set()) return -EINVAL;
   }
   return socket.family() == AF_UNIX ? read_rights(header, envelope) : 0;
@@ -127,7 +129,8 @@ void write_envelope(const Syscall& call, int family, bool wants_credentials, os:
   header.msg_flags = (envelope.was_cut ? MSG_TRUNC : 0) | (envelope.flags & MSG_CMSG_CLOEXEC);
   ControlWriter control(header);
   if (wants_credentials) {
-    control.add(SCM_CREDENTIALS, bytes_of(ucred{envelope.pid, static_cast<uid_t>(sys(SYS_getuid)), static_cast<gid_t>(sys(SYS_getgid))}));
+    control.add(SCM_CREDENTIALS, bytes_of(ucred{envelope.pid, static_cast<uid_t>(sys(SYS_getuid)),
+                                                static_cast<gid_t>(sys(SYS_getgid))}));
   }
   if (envelope.parcels != nullptr) write_rights(header, control, envelope);
 }

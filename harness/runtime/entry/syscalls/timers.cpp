@@ -49,7 +49,8 @@ long read_timer(const Syscall& call) {
   uint64_t count = 0;
   while ((count = timer.take(world.now())) == 0) {
     if (!channel->blocks()) return note_poll("a timer"), -EAGAIN;
-    if (const long error = channel.await_change(timer.next_expiry(world.now())); error != 0 && error != -EAGAIN) return error;
+    if (const long error = channel.await_change(timer.next_expiry(world.now())); error != 0 && error != -EAGAIN)
+      return error;
   }
   if (timer.interval() != 0) channel.wake_others();  // They have a new deadline.
   return static_cast<long>(bytes.put(&count, sizeof count));
