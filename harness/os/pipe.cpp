@@ -12,6 +12,8 @@ void Pipe::open(Description& end) {
   readers_ += end.reads() ? 1 : 0;
   writers_ += end.writes() ? 1 : 0;
   writers_ever_ += end.writes() ? 1 : 0;
+  // Linux wakes whoever waits for a partner, and with them the readers' epolls.
+  if ((end.reads() && readers_ == 1) || (end.writes() && writers_ == 1)) notify(kReadable | POLLHUP);
 }
 
 bool Pipe::close(const Description& end) {

@@ -153,7 +153,7 @@ long Socket::shut_down(int how) {
     return 0;
   }
   const bool was_connected = family_ == AF_UNIX || peer_name() != nullptr;
-  if (is_tcp() && state_ == State::kNew) return -ENOTCONN;
+  if (is_tcp() && state_ == State::kNew) return notify(kAnyEvent), -ENOTCONN;
   reading_ended_ |= reading;
   writing_ended_ |= writing;
   notify(kAnyEvent);

@@ -37,6 +37,8 @@ int main(int argc, char** argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   const char* name = argc > 1 ? argv[1] : "";
+  MPI_Comm copy;
+  if (strcmp(name, "split") == 0) MPI_Comm_split(MPI_COMM_WORLD, 0, 0, &copy);  // MPICH's has a frame of 128 KiB.
   const int failed = strcmp(name, "hang") == 0         ? barrier_against_all_reduce()
                      : strcmp(name, "any_source") == 0 ? first_message_is_from(MPI_ANY_SOURCE)
                      : strcmp(name, "one_source") == 0 ? first_message_is_from(1)

@@ -25,6 +25,10 @@ def test_a_correct_job_passes_and_says_what_was_not_searched(rankle, job):
     assert "not inside its own queues" in outcome.report
 
 
+def test_the_stack_can_grow_beside_virtual_gpus(rankle, job, toolkit):
+    rankle.passes(*job(2, "split"), options="--gpus 2 --schedules 1", env=ENVIRONMENT)
+
+
 def test_finds_a_barrier_against_an_all_reduce(rankle, job):
     outcome = rankle.finds("livelock", *job(2, "hang"), env=ENVIRONMENT)
     assert "MPI_Barrier" in outcome.finding["summary"] and "MPI_Allreduce" in outcome.finding["summary"]

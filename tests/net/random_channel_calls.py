@@ -162,8 +162,8 @@ def checked(result):
 def change_epoll():
     events = rng.choice(EVENTS) | rng.choice([0, 0, select.EPOLLET, select.EPOLLONESHOT])
     epoll, fd = pick("epoll"), pick()
-    if kinds.get(fd) == "dgram" and events & select.POLLOUT:
-        events &= ~select.EPOLLET  # Linux repeats this edge whenever it frees a packet, even one that it refused.
+    if kinds.get(fd) in ("dgram", "tcp") and events & select.POLLOUT:
+        events &= ~select.EPOLLET  # Linux repeats this edge when it frees a packet, or a delayed ACK arrives.
     if kinds.get(fd) == "epoll" and fd > epoll:
         return None  # Linux also limits how deep they nest.
     return (

@@ -55,7 +55,8 @@ uintptr_t map_arena(uintptr_t near) {
   for (uintptr_t distance = kReach - kArenaSize; distance > 0; distance -= kArenaSize) {
     if (distance < near && map_code(near - distance, kArenaSize)) return near - distance;
   }
-  for (uintptr_t distance = kReach - kArenaSize; distance > 0; distance -= kArenaSize) {
+  // Above the libraries is the room into which the main stack grows, so there the nearest place is best.
+  for (uintptr_t distance = kArenaSize; distance < kReach; distance += kArenaSize) {
     if (map_code(near + distance, kArenaSize)) return near + distance;
   }
   return 0;

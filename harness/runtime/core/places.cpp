@@ -49,6 +49,10 @@ bool is_programs(const Module& module) {
        {"libnv", "libnccl", "libcud", "libcublas", "libcufft", "libcurand", "libcusolver", "libcusparse", "libcupti"}) {
     if (module.name().starts_with(start)) return false;
   }
+  // MPI's adapter gives it scheduling points of its own.
+  for (const char* start : {"libmpi", "libopen-", "libpmix", "libucp", "libucs", "libuct", "libucm", "mca_"}) {
+    if (module.name().starts_with(start)) return false;
+  }
   // rankle's libraries call the allocator and the unwinder where they cannot take a step.
   return !is_rankles(module) && module != Module::at(gnu_get_libc_version) && module != Module::at(malloc) &&
          module != Module::at(_r_debug.r_ldbase) && !is_listed(module.name(), "linux-vdso.so.1,libgcc_s.so.1");
