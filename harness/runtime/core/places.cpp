@@ -53,6 +53,9 @@ bool is_programs(const Module& module) {
   for (const char* start : {"libmpi", "libopen-", "libpmix", "libucp", "libucs", "libuct", "libucm", "mca_"}) {
     if (module.name().starts_with(start)) return false;
   }
+  // With switches at its atomics, LLVM's OpenMP fails an assertion of its own as it shuts down. Its locks then go
+  // unseen, so the accesses under them become the points.
+  if (module.name().starts_with("libomp") || module.name().starts_with("libiomp")) return false;
   // rankle's libraries call the allocator and the unwinder where they cannot take a step.
   return !is_rankles(module) && module != Module::at(gnu_get_libc_version) && module != Module::at(malloc) &&
          module != Module::at(_r_debug.r_ldbase) && !is_listed(module.name(), "linux-vdso.so.1,libgcc_s.so.1");
