@@ -152,7 +152,9 @@ class Watch {
     if (worst_) {
       if (status == 0) worst_->notes.emplace_back("The wait ended after this report, and the job ran to its end.");
       write(*worst_);
-      print(fmt::format("rankle: the job stalled: see {}/report.txt\n", reports::clean_line(options_.out)));
+      const bool died = worst_->findings.front().kind == trace::FindingKind::kFailure;
+      print(fmt::format("rankle: the job {}: see {}/report.txt\n", died ? "failed" : "stalled",
+                        reports::clean_line(options_.out)));
       return 1;
     }
     Result result = report_on_job({options_.out}, session_, kPatienceOnRequest, options_.argv);
