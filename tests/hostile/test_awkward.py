@@ -96,8 +96,7 @@ def test_as_a_user_who_is_not_root(rankle, awkward, build_folder):
         home = Path(name)
         home.chmod(0o777)
         (home / "bin").mkdir()
-        (home / "lib" / "rankle").mkdir(parents=True)
-        shutil.copy(build_folder / "lib" / "rankle" / "librankle_runtime.so", home / "lib" / "rankle")
+        shutil.copytree(build_folder / "lib" / "rankle", home / "lib" / "rankle")
         rankle.path = shutil.copy(rankle.path, home / "bin")
         rankle.folder = home
         as_nobody = {"user": NOBODY, "group": NOBODY, "extra_groups": [], "cwd": home}
