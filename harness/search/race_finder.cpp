@@ -4,11 +4,21 @@
 
 namespace rankle::search {
 
-void RaceFinder::Clock::join(const Clock& other) {
-  for (uint32_t lane = 0; lane < kLanes; ++lane) {
-    by_objects[lane] = std::max(by_objects[lane], other.by_objects[lane]);
-    by_anything[lane] = std::max(by_anything[lane], other.by_anything[lane]);
+// In groups of a fixed size, which the compiler turns into vector instructions.
+void RaceFinder::Clock::join(const Clock& __restrict other, uint32_t lanes) __restrict {
+  constexpr size_t kGroup = 4;
+  for (size_t first = 0; first < lanes; first += kGroup) {
+    for (size_t i = 0; i < kGroup; ++i) {
+      by_objects[first + i] = std::max(by_objects[first + i], other.by_objects[first + i]);
+      by_anything[first + i] = std::max(by_anything[first + i], other.by_anything[first + i]);
+    }
   }
+}
+
+uint32_t RaceFinder::lane_of(ActorId actor) {
+  const uint32_t lane = actor % kLanes;
+  lanes_ = std::max(lanes_, lane + 1);
+  return lane;
 }
 
 void RaceFinder::turn_on(bool all_atomics) {
@@ -22,12 +32,12 @@ void RaceFinder::on_touch(const Scene& scene, ActorId actor, ObjectId object, tr
   const trace::OpKind kind = scene.actors[actor].op.kind;
   const bool is_point = kind == trace::OpKind::kAtomic || kind == trace::OpKind::kMemory;
   if (is_point && scene.actors[actor].op.object == object) return;  // `on_use` hears of it.
-  const uint32_t lane = actor % kLanes;
+  const uint32_t lane = lane_of(actor);
   Clock& mine = actors_[lane];
-  mine.join(written_[object % kObjects]);
-  if (access == trace::Access::kWrite) mine.join(read_[object % kObjects]);
+  mine.join(written_[object % kObjects], lanes_);
+  if (access == trace::Access::kWrite) mine.join(read_[object % kObjects], lanes_);
   mine.by_objects[lane] = mine.by_anything[lane] = now_;
-  (access == trace::Access::kWrite ? written_ : read_)[object % kObjects].join(mine);
+  (access == trace::Access::kWrite ? written_ : read_)[object % kObjects].join(mine, lanes_);
 }
 
 // When its few places are taken, a word takes that of the one that was used longest ago.
@@ -57,7 +67,7 @@ void RaceFinder::acquire(const Past& write, Clock& mine) {
 
 bool RaceFinder::on_use(const Use& use) {
   Word& word = *find(use.word, true);
-  Past now{use.site,   word.time = ++now_, static_cast<uint8_t>(use.actor % kLanes), use.bytes, use.writes,
+  Past now{use.site,   word.time = ++now_, static_cast<uint8_t>(lane_of(use.actor)), use.bytes, use.writes,
            use.locked, use.trusted};
   word.atomic |= use.locked;
   Clock& mine = actors_[now.lane];

@@ -49,7 +49,7 @@ class RaceFinder {
   // For each actor, the time of its last use that comes before. Time runs on from one schedule to the next, so what an
   // earlier one left says nothing.
   struct Clock {
-    void join(const Clock& other);
+    void join(const Clock& __restrict other, uint32_t lanes) __restrict;
     uint32_t by_objects[kLanes];
     uint32_t by_anything[kLanes];
   };
@@ -71,12 +71,14 @@ class RaceFinder {
     Past uses[7];
   };
 
+  uint32_t lane_of(ActorId actor);
   Word* find(uint64_t name, bool adds);
   void list(const Word& word, Past& use);
   void acquire(const Past& write, Clock& mine);
 
   bool on_;
   bool all_atomics_;
+  uint32_t lanes_;  // None beyond these has touched an object or used a word.
   uint32_t began_;
   uint32_t now_;
   Sites sites_;
