@@ -75,7 +75,7 @@ bool World::send_signal(ProcessId id, ActorId thread, const Signal& signal) {
   make_pending({signal, id, taker});
   if (taker != current()) {
     journal_.note_unsearched("Signal handlers ran at scheduling points only, not between any two instructions.",
-                             Risk::kHarmless);
+                             Risk::kCouldHideBug);
   }
   note_progress();
   if (taker != current() || actors_[taker].state == ActorState::kBlocked || scene_.actors[taker].at_gate)

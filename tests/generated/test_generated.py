@@ -21,7 +21,7 @@ def programs(language, variable, default):
 
 
 def compare(rankle, tmp_path, command, model, plain_runs, schedules):
-    """`command(outcomes)` runs the program. Returns the outcomes that exhaustive search reached."""
+    """`command(outcomes)` runs the program. Returns what exhaustive search reached, and whether that is a proof."""
     allowed, times_out = model
     outcomes = tmp_path / "outcomes"
     env = os.environ | {"TMPDIR": str(tmp_path), "PYTHONPATH": str(tmp_path / "site-packages")}
@@ -33,7 +33,7 @@ def compare(rankle, tmp_path, command, model, plain_runs, schedules):
 
     options = f"--jobs 1 --real-path {outcomes}"
     proof = rankle.passes(*command(outcomes), options=f"{options} --strategy exhaustive --schedules 1000000", env=env)
-    assert proof.result["exhaustive"], proof.report
+    assert proof.result["exhaustive"] or "Every order of the scheduling points was run" in proof.report, proof.report
     reached = collect()
     assert reached <= allowed
 
@@ -41,16 +41,25 @@ def compare(rankle, tmp_path, command, model, plain_runs, schedules):
     for _ in range(0 if times_out else plain_runs):  # Only in virtual time is a long timeout quick.
         subprocess.run(command(outcomes), env=env, check=True)
     assert collect() <= reached
-    return reached
+    return reached, proof.result["exhaustive"]
 
 
 @programs(posix_programs, "RANKLE_POSIX_SEEDS", "0:18")
 def test_posix(rankle, compiled, tmp_path, program):
     interpreter = compiled("interpreter.cpp", "-O1", "-Wl,--as-needed")
     model = posix_programs.allowed(program)
-    reached = compare(rankle, tmp_path, lambda outcomes: [interpreter, outcomes, *program], model, 5, 20)
+    reached, proved = compare(rankle, tmp_path, lambda outcomes: [interpreter, outcomes, *program], model, 5, 20)
+    # A signal can come between any two instructions, and sleepers can be held up more often than a search tries.
+    assert proved or set("".join(program)) & set("KZ")
     # The model is exact, apart from the order of timeouts.
-    assert model[1] or reached == model[0]
+    assert model[1] or not proved or reached == model[0]
+
+
+def test_signal_that_comes_as_it_is_let_in(rankle, compiled, tmp_path):
+    interpreter, program = compiled("interpreter.cpp", "-O1", "-Wl,--as-needed"), ["tKg", "tg"]
+    model = posix_programs.allowed(program)
+    reached, proved = compare(rankle, tmp_path, lambda outcomes: [interpreter, outcomes, *program], model, 5, 20)
+    assert "000 11 0" in reached and not proved
 
 
 @programs(python_programs, "RANKLE_PYTHON_SEEDS", "0:2")
@@ -59,7 +68,7 @@ def test_python(rankle, tmp_path, program):
     (tmp_path / "site-packages" / "installed.py").write_text(python_programs.PACKAGE)
     script = tmp_path / "program.py"
     script.write_text(python_programs.source_of(program))
-    compare(
+    _, proved = compare(
         rankle,
         tmp_path,
         lambda outcomes: [sys.executable, "-S", script, outcomes],
@@ -67,3 +76,4 @@ def test_python(rankle, tmp_path, program):
         2,
         40,
     )
+    assert proved

@@ -13,8 +13,9 @@ namespace {
 using world::signal_bit;
 using world::SignalSet;
 
-// A signal that was on its way may come just before the caller changes what it does, or shuts it out.
-void step_before_change(const Syscall& call, const char* name) {
+// A signal that was on its way may come just before the caller changes what it does or shuts it out, and just after the
+// caller lets it in.
+void step_for_signal(const Syscall& call, const char* name) {
   auto& world = the_world();
   const bool can_be_sent = world.has_company() || world.my_process().threads > 1 || world.state().alarms > 0;
   if (!can_be_sent || !world.state().searching || world.settings().first_edition()) return;
@@ -35,7 +36,7 @@ long change_action(const Syscall& call) {
   if (wanted != nullptr) {
     const bool is_exposed =
         the_world().my_process().threads > 1 || (the_world().me().signals_blocked & signal_bit(signal)) == 0;
-    if (is_exposed) step_before_change(call, "sigaction");
+    if (is_exposed) step_for_signal(call, "sigaction");
     the_world().touch(the_world().my_process().events, Access::kRead);
   }
   Action before = action_of(signal);
@@ -59,9 +60,11 @@ long change_mask(const Syscall& call) {
                             ~kUnblockable;
     // Only glibc and the sanitizers block glibc's own signal, and only for a moment.
     const bool is_internal = ((before | after) & signal_bit(world::kFirstRealTimeSignal)) != 0;
-    if (!is_internal && (after & ~before) != 0) step_before_change(call, "sigprocmask");
+    if (!is_internal && (after & ~before) != 0) step_for_signal(call, "sigprocmask");
     if (!is_internal) the_world().touch(the_world().my_process().events, Access::kRead);
     blocked = after;
+    const bool lets_in = (before & ~after & the_world().my_process().signals_handled) != 0;
+    if (!is_internal && lets_in && !the_world().has_signal()) step_for_signal(call, "sigprocmask");
   }
   if (auto* old = call.pointer<SignalSet>(2)) *old = before;
   return 0;
