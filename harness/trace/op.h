@@ -71,6 +71,7 @@ enum class ChoiceKind : uint8_t {
   kGpuRule,         // Where NVIDIA's rules allow several behaviours.
   kHoldUp,          // Above 0: the thread stands still until a timer has fired, or longer.
   kSlowWriter,      // 1: the thread is held up before and after it opens a file to write.
+  kSlowUnlocker,    // 1: the thread is held up after it has given up a file lock.
   kStaleLoad,       // How many stores an atomic load passes over.
   kGpuFault,        // Above 0: an injected GPU fault happens at this operation.
   kShutdown,        // 1: a large interpreter is torn down before its process exits. The world picks it, not a strategy.

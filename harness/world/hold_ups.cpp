@@ -14,9 +14,12 @@ constexpr uint32_t kMostInAProof = 3;
 // Hold-ups are offered so often, and so unevenly, that they are counted apart from an actor's other choices.
 constexpr uint32_t kFirstOrdinal = 1U << 31;
 constexpr uint32_t kFirstOrdinalOfWriter = 3U << 30;
+constexpr uint32_t kFirstOrdinalOfUnlocker = 7U << 29;
 
 constexpr uint64_t kSlowWriterShare = 4;
 constexpr Nanos kEmptyFileTime = 20 * trace::kMillisecond;
+constexpr uint64_t kSlowUnlockerShare = 4;
+constexpr Nanos kSlowUnlockerTime = 100 * trace::kMillisecond;
 
 bool waits_for_time(const Actor& actor) {
   return actor.kind == ActorKind::kThread && (actor.timer == Timer::kSleep || actor.timer == Timer::kTimeout);
@@ -95,6 +98,21 @@ Nanos World::hold_up_writer(bool opens) {
     });
     if (is_slow != 0) delay = trace::kMicrosecond, state_.slow_writer = current();
   }
+  state_.delay += delay;
+  return delay;
+}
+
+Nanos World::hold_up_unlocker() {
+  const Nanos delay = std::min(settings_.max_delay - state_.delay, kSlowUnlockerTime);
+  if (delay <= 0 || me().quiet > 0 || !state_.searching || state_.slow_unlocker_until != 0 || actors_.size() < 2)
+    return 0;
+  const uint32_t is_slow = decide({current(), kFirstOrdinalOfUnlocker | me().steps}, 2, [&]() -> uint32_t {
+    return !is_proving() && is_in_share(kSlowUnlockerShare, "unlocker")
+               ? searcher_.choose(scene_, trace::ChoiceKind::kSlowUnlocker, 2)
+               : 0;
+  });
+  if (is_slow == 0) return 0;
+  state_.slow_unlocker_until = state_.now + delay;
   state_.delay += delay;
   return delay;
 }

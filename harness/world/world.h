@@ -93,9 +93,10 @@ struct Progress {
   uint32_t hold_ups = 0;
   ActorId slow_writer = kNone;  // See World::hold_up_writer.
   uint32_t slow_writes = 0;
-  Nanos delay = 0;           // Of all hold-ups.
-  ObjectId io = kNone;       // Waits for descriptors and file locks queue here.
-  ObjectId last_object = 0;  // A lock is looked up several times in a row.
+  Nanos slow_unlocker_until = 0;  // See World::hold_up_unlocker.
+  Nanos delay = 0;                // Of all hold-ups.
+  ObjectId io = kNone;            // Waits for descriptors and file locks queue here.
+  ObjectId last_object = 0;       // A lock is looked up several times in a row.
   Outcome outcome;
 };
 
@@ -242,7 +243,9 @@ class World {
   // The same before a change to a file. The search may pick one writer that is late to open a file, and then leaves it
   // empty for a moment. Builds are quick meanwhile, so that one of them can read it.
   Nanos hold_up_writer(bool opens);
-  bool has_slow_writer() const { return state_.slow_writer != kNone; }
+  // The same after a file lock was given up, for long enough that one who polls for it can take it and finish a build.
+  Nanos hold_up_unlocker();
+  bool builds_are_quick() const { return state_.slow_writer != kNone || state_.now < state_.slow_unlocker_until; }
   // It holds for all of a schedule, from the beginning of the search.
   LibraryDepth library_depth();
   // Whether all schedules are being run, so that nothing may be left to a share of them.

@@ -15,8 +15,8 @@ def generate(random):
     count = random.choice([2, 2, 3])
     for _ in range(count):
         operations = "".join(random.choices(family, k=random.randint(1, 2 if count == 2 else 1)))
-        # An actor ends at D. After a W, a second one would make thousands of schedules.
-        operations = "".join(operations.partition("D")[:2]).replace("WW", "W")
+        # An actor ends at D. After a W or an F, a second one would make thousands of schedules.
+        operations = "".join(operations.partition("D")[:2]).replace("WW", "W").replace("FF", "F")
         actors.append(("t" if set(operations) & set(ONLY_IN_THREADS) else random.choice("tp")) + operations)
     return actors
 

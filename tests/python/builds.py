@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 
@@ -82,6 +83,21 @@ def source_is_written_outside_the_lock():
     with open("lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         output_of("cc", "main.c")
+
+
+def output_is_used_outside_the_lock():
+    rank = int(os.environ["RANK"])
+    with open("lock", "w") as lock:
+        while True:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                time.sleep(0.05)
+        Path("main.c").write_text(f"rank{rank}\n")
+        output_of("cc", "-E", "main.c", "-o", "main.i")
+        fcntl.flock(lock, fcntl.LOCK_UN)
+    assert f"rank{rank}" in Path("main.i").read_text(), "another rank's output"
 
 
 os.chdir(tempfile.gettempdir())

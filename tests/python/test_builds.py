@@ -36,3 +36,8 @@ def test_others_run_during_a_build(rankle):
 def test_a_compiler_reads_a_source_that_another_rank_has_just_emptied(rankle):
     program = (sys.executable, BUILDS, "source_is_written_outside_the_lock")
     rankle.finds("failure", *program, options="--ranks 2 --schedules 300", names=["main.c"])
+
+
+def test_a_rank_builds_between_the_unlock_and_the_read_of_another(rankle):
+    program = (sys.executable, BUILDS, "output_is_used_outside_the_lock")
+    rankle.finds("failure", *program, options="--ranks 2 --schedules 60", names=["another rank's output"])

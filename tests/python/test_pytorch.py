@@ -47,8 +47,15 @@ def test_killed_builder(rankle, torch_python, env):
 def test_shared_build_directory(rankle, torch_python, env):
     program = (torch_python, SCENARIOS / "shared_build_directory.py")
     options = "--ranks 2 --schedules 60"
-    if uses_baton(torch_python):
-        rankle.finds("failure", *program, "installed", options=options, names=["loaded the library of rank"], env=env)
+    rankle.finds("failure", *program, "installed", options=options, names=["loaded the library of rank"], env=env)
+    rankle.passes(*program, "fixed", options=options, env=env)
+
+
+@pytest.mark.slow
+def test_inline_source(rankle, torch_python, env):
+    program = (torch_python, SCENARIOS / "inline_source.py")
+    options = "--ranks 2 --schedules 100"
+    rankle.finds("failure", *program, "installed", options=options, names=["jit_extension"], env=env)
     rankle.passes(*program, "fixed", options=options, env=env)
 
 

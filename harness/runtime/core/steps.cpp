@@ -160,6 +160,10 @@ void step(const Op& op, const char* call) { take_turn(op, call, kForever); }
 
 bool step_until(const Op& op, const char* call, Nanos deadline) { return take_turn(op, call, deadline); }
 
+void offer_slow_unlock() {
+  if (const Nanos delay = the_world().hold_up_unlocker(); delay != 0) stand_still(delay);
+}
+
 void step_after_release(const char* call, uint64_t site) {
   if (the_world().state().searching) step({.kind = OpKind::kProceed, .minor = true, .site = site}, call);
 }

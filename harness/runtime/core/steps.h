@@ -13,6 +13,8 @@ bool step_until(const Op& op, const char* call, Nanos deadline);
 
 // A scheduling point after a release, so that others can get in before the caller's next plain accesses.
 void step_after_release(const char* call, uint64_t site);
+// The caller has given up a file lock, and may stand still while others use what it guarded.
+void offer_slow_unlock();
 
 // sched_yield(), and whatever else a polling loop does in its place.
 void yield(const char* call, uint64_t site);

@@ -55,8 +55,8 @@ bool has_one_stream() {
 
 void take_time(const Command& command) {
   world::World& world = the_world();
-  if (command.is_query() || (!world.has_slow_writer() && world.choose(trace::ChoiceKind::kToolSpeed, 2) == 1)) return;
-  const Nanos end = world.now() + (world.has_slow_writer() ? kQuickBuildTime : kBuildTime);
+  if (command.is_query() || (!world.builds_are_quick() && world.choose(trace::ChoiceKind::kToolSpeed, 2) == 1)) return;
+  const Nanos end = world.now() + (world.builds_are_quick() ? kQuickBuildTime : kBuildTime);
   const auto describe = [&](WaitReport& report) { report.what << command.name() << " to finish"; };
   while (world.now() < end) {
     wait({.call = "build", .deadline = end, .timer = world::Timer::kWork, .describe = describe});

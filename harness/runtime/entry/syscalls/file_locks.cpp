@@ -92,7 +92,9 @@ long change_lock(const Syscall& call, bool waits) {
     // Any change can let others in: a downgrade, or the unlock that flock does before an upgrade.
     wake_pollers(unlocks ? ~uint64_t{0} : interest_in(descriptor(fd)));
   }
-  return note_result(result, file);
+  result = note_result(result, file);
+  if (result == 0 && wanted.type == F_UNLCK) offer_slow_unlock();
+  return result;
 }
 
 }  // namespace
