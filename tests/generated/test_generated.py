@@ -62,6 +62,13 @@ def test_signal_that_comes_as_it_is_let_in(rankle, compiled, tmp_path):
     assert "000 11 0" in reached and not proved
 
 
+def test_threads_fork_in_either_order(rankle, compiled, tmp_path):
+    interpreter, program = compiled("interpreter.cpp", "-O1", "-Wl,--as-needed"), ["tF", "tFL"]
+    model = posix_programs.allowed(program)
+    reached, proved = compare(rankle, tmp_path, lambda outcomes: [interpreter, outcomes, *program], model, 5, 20)
+    assert proved and reached == model[0]
+
+
 @programs(python_programs, "RANKLE_PYTHON_SEEDS", "0:2")
 def test_python(rankle, tmp_path, program):
     (tmp_path / "site-packages").mkdir()

@@ -66,6 +66,8 @@ long create_process(const Syscall& call, long flags) {
     lose_control(Text("the program called clone with flags ", flags, ", which are not modelled"));
   }
   auto& world = the_world();
+  // On its way here glibc has taken its own locks unseen, and any other thread may have wanted them first.
+  if ((flags & CLONE_VFORK) == 0) world.touch_whole_process(local.process);
   step({.kind = OpKind::kProcess, .access = Access::kRead, .object = world.my_process().events, .site = call.site()},
        "fork");
   // The child gets the other threads' locks and data as they are now. After a vfork it may only exec.
