@@ -45,6 +45,12 @@ def test_unseen_atomics_spoil_a_proof(rankle, compiled, flags):
     assert not outcome.result["exhaustive"] and "verdicts uses atomics" in risks(outcome)
 
 
+def test_a_lock_within_glibc_spoils_a_proof(rankle, program):
+    rankle.finds("failure", program, "one_stream", "bad")
+    outcome = rankle.passes(program, "one_stream", options=EXHAUSTIVE)
+    assert not outcome.result["exhaustive"] and "a lock within glibc" in risks(outcome)
+
+
 def test_a_named_tool_spoils_a_proof(rankle):
     outcome = rankle.passes("sh", "-c", "/bin/true; :", options=f"{EXHAUSTIVE} --tool true")
     assert not outcome.result["exhaustive"] and "true ran uncontrolled" in risks(outcome)

@@ -52,6 +52,17 @@ BEHAVIOUR(two_bugs) {
   CHECK(!bad || seen != 1);
 }
 
+BEHAVIOUR(one_stream) {
+  static FILE* const stream = tmpfile();
+  {
+    const Joined first([] { fputs("a", stream), fflush(stream); });
+    const Joined second([] { fputs("b", stream), fflush(stream); });
+  }
+  rewind(stream);
+  CHECK(!bad || fgetc(stream) == 'a');
+  fclose(stream);
+}
+
 #ifdef ATOMICS
 BEHAVIOUR(lost_update) {
   static std::atomic<int> count;

@@ -17,6 +17,8 @@ def generate(random):
         operations = "".join(random.choices(family, k=random.randint(1, 2 if count == 2 else 1)))
         # An actor ends at D. After a W or an F, a second one would make thousands of schedules.
         operations = "".join(operations.partition("D")[:2]).replace("WW", "W").replace("FF", "F")
+        if any("F" in actor for actor in actors):  # So would a second thread that forks.
+            operations = operations.replace("F", "L")
         actors.append(("t" if set(operations) & set(ONLY_IN_THREADS) else random.choice("tp")) + operations)
     return actors
 

@@ -49,8 +49,9 @@ def test_posix(rankle, compiled, tmp_path, program):
     interpreter = compiled("interpreter.cpp", "-O1", "-Wl,--as-needed")
     model = posix_programs.allowed(program)
     reached, proved = compare(rankle, tmp_path, lambda outcomes: [interpreter, outcomes, *program], model, 5, 20)
-    # A signal can come between any two instructions, and sleepers can be held up more often than a search tries.
-    assert proved or set("".join(program)) & set("KZ")
+    # A signal can come between any two instructions, sleepers can be held up more often than a search tries, and
+    # threads that fork meet at glibc's locks.
+    assert proved or set("".join(program)) & set("KZF")
     # The model is exact, apart from the order of timeouts.
     assert model[1] or not proved or reached == model[0]
 
@@ -65,8 +66,8 @@ def test_signal_that_comes_as_it_is_let_in(rankle, compiled, tmp_path):
 def test_threads_fork_in_either_order(rankle, compiled, tmp_path):
     interpreter, program = compiled("interpreter.cpp", "-O1", "-Wl,--as-needed"), ["tF", "tFL"]
     model = posix_programs.allowed(program)
-    reached, proved = compare(rankle, tmp_path, lambda outcomes: [interpreter, outcomes, *program], model, 5, 20)
-    assert proved and reached == model[0]
+    reached, _ = compare(rankle, tmp_path, lambda outcomes: [interpreter, outcomes, *program], model, 5, 20)
+    assert reached == model[0]
 
 
 @programs(python_programs, "RANKLE_PYTHON_SEEDS", "0:2")

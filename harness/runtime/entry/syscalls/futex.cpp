@@ -2,9 +2,11 @@
 #include "runtime/entry/syscalls/futex.h"
 
 #include <linux/futex.h>
+#include <unistd.h>
 
 #include <cerrno>
 
+#include "runtime/base/elf.h"
 #include "runtime/core/call.h"
 #include "runtime/core/hooks.h"
 #include "runtime/core/shared_words.h"
@@ -19,6 +21,18 @@ ObjectId futex_at(const void* word, bool is_private) {
 }
 
 const char* call_name(const char* plain) { return this_thread().via != nullptr ? this_thread().via : plain; }
+
+// glibc takes a free lock of its own without a call, so a search cannot make another thread take it first.
+void note_wait_for_glibc(const Syscall& call) {
+  constexpr int kContended = 2;
+  constexpr uintptr_t kSizeOfWrapper = 64;
+  if (!the_world().is_proving() || this_thread().via != nullptr || call.integer(2) != kContended) return;
+  const bool is_by_program = call.site() - reinterpret_cast<uintptr_t>(&::syscall) < kSizeOfWrapper;
+  if (is_by_program || !Module::at(call.site()).name().starts_with("libc.so")) return;
+  the_world().journal().note_unsearched(
+      "Threads met at a lock within glibc, such as a FILE's, and not every order of taking it was tried.",
+      world::Risk::kCouldHideBug);
+}
 
 long wait_on(const Syscall& call, ObjectId futex, Nanos deadline, uint32_t bits) {
   const char* name = call_name("futex wait");
@@ -89,6 +103,7 @@ Answer on_futex_call(Syscall& call) {
   const auto* time = call.pointer<const timespec>(3);
   switch (operation) {
     case FUTEX_WAIT:
+      note_wait_for_glibc(call);
       return is_valid(time) ? wait_on(call, futex, deadline_after(time), FUTEX_BITSET_MATCH_ANY) : -EINVAL;
     case FUTEX_WAIT_BITSET:
       return is_valid(time) ? wait_on(call, futex, deadline_at(clock, time), call.integer(5)) : -EINVAL;
