@@ -58,7 +58,7 @@ BEHAVIOUR(one_stream) {
     const Joined first([] { fputs("a", stream), fflush(stream); });
     const Joined second([] { fputs("b", stream), fflush(stream); });
   }
-  rewind(stream);
+  CHECK(fseek(stream, 0, SEEK_SET) == 0);
   CHECK(!bad || fgetc(stream) == 'a');
   fclose(stream);
 }
