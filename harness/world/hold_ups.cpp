@@ -16,9 +16,8 @@ constexpr uint32_t kFirstOrdinal = 1U << 31;
 constexpr uint32_t kFirstOrdinalOfWriter = 3U << 30;
 constexpr uint32_t kFirstOrdinalOfUnlocker = 7U << 29;
 
-constexpr uint64_t kSlowWriterShare = 4;
+constexpr uint64_t kSlowShare = 4;
 constexpr Nanos kEmptyFileTime = 20 * trace::kMillisecond;
-constexpr uint64_t kSlowUnlockerShare = 4;
 constexpr Nanos kSlowUnlockerTime = 100 * trace::kMillisecond;
 
 bool waits_for_time(const Actor& actor) {
@@ -83,6 +82,14 @@ Nanos World::choose_hold_up() {
   return delay;
 }
 
+// Exhaustive search needs none: it tries builds that take no time in every place.
+bool World::decide_if_slow(trace::ChoiceKind kind, uint32_t first_ordinal, std::string_view purpose) {
+  const auto search = [&]() -> uint32_t {
+    return !is_proving() && is_in_share(kSlowShare, purpose) ? searcher_.choose(scene_, kind, 2) : 0;
+  };
+  return decide({current(), first_ordinal | me().steps}, 2, search) != 0;
+}
+
 Nanos World::hold_up_writer(bool opens) {
   if (settings_.max_delay - state_.delay <= kEmptyFileTime || me().quiet > 0 || !state_.searching) return 0;
   Nanos delay = 0;
@@ -90,13 +97,8 @@ Nanos World::hold_up_writer(bool opens) {
     // It is picked for the open again, and then for the first write.
     if (++state_.slow_writes == 2) delay = kEmptyFileTime, state_.slow_writer = kNone;
   } else if (opens && state_.slow_writer == kNone && state_.slow_writes == 0 && actors_.size() > 1) {
-    // Exhaustive search needs none: it tries builds that take no time in every place.
-    const uint32_t is_slow = decide({current(), kFirstOrdinalOfWriter | me().steps}, 2, [&]() -> uint32_t {
-      return !is_proving() && is_in_share(kSlowWriterShare, "writer")
-                 ? searcher_.choose(scene_, trace::ChoiceKind::kSlowWriter, 2)
-                 : 0;
-    });
-    if (is_slow != 0) delay = trace::kMicrosecond, state_.slow_writer = current();
+    if (decide_if_slow(trace::ChoiceKind::kSlowWriter, kFirstOrdinalOfWriter, "writer"))
+      delay = trace::kMicrosecond, state_.slow_writer = current();
   }
   state_.delay += delay;
   return delay;
@@ -106,12 +108,7 @@ Nanos World::hold_up_unlocker() {
   const Nanos delay = std::min(settings_.max_delay - state_.delay, kSlowUnlockerTime);
   if (delay <= 0 || me().quiet > 0 || !state_.searching || state_.slow_unlocker_until != 0 || actors_.size() < 2)
     return 0;
-  const uint32_t is_slow = decide({current(), kFirstOrdinalOfUnlocker | me().steps}, 2, [&]() -> uint32_t {
-    return !is_proving() && is_in_share(kSlowUnlockerShare, "unlocker")
-               ? searcher_.choose(scene_, trace::ChoiceKind::kSlowUnlocker, 2)
-               : 0;
-  });
-  if (is_slow == 0) return 0;
+  if (!decide_if_slow(trace::ChoiceKind::kSlowUnlocker, kFirstOrdinalOfUnlocker, "unlocker")) return 0;
   state_.slow_unlocker_until = state_.now + delay;
   state_.delay += delay;
   return delay;

@@ -374,6 +374,7 @@ class World {
 
   Nanos choose_hold_up();
   uint32_t hold_up_in_proof(bool for_poll);
+  bool decide_if_slow(trace::ChoiceKind kind, uint32_t first_ordinal, std::string_view purpose);
   void note_deadline(Nanos deadline);
 
   bool accepts(ActorId actor, int signal) const;

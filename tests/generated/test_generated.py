@@ -44,11 +44,20 @@ def compare(rankle, tmp_path, command, model, plain_runs, schedules):
     return reached, proof.result["exhaustive"]
 
 
-@programs(posix_programs, "RANKLE_POSIX_SEEDS", "0:18")
-def test_posix(rankle, compiled, tmp_path, program):
+@pytest.fixture
+def compare_posix(rankle, compiled, tmp_path):
     interpreter = compiled("interpreter.cpp", "-O1", "-Wl,--as-needed")
-    model = posix_programs.allowed(program)
-    reached, proved = compare(rankle, tmp_path, lambda outcomes: [interpreter, outcomes, *program], model, 5, 20)
+
+    def run(program):
+        model = posix_programs.allowed(program)
+        return model, *compare(rankle, tmp_path, lambda outcomes: [interpreter, outcomes, *program], model, 5, 20)
+
+    return run
+
+
+@programs(posix_programs, "RANKLE_POSIX_SEEDS", "0:18")
+def test_posix(compare_posix, program):
+    model, reached, proved = compare_posix(program)
     # A signal can come between any two instructions, sleepers can be held up more often than a search tries, and
     # threads that fork meet at glibc's locks.
     assert proved or set("".join(program)) & set("KZF")
@@ -56,17 +65,13 @@ def test_posix(rankle, compiled, tmp_path, program):
     assert model[1] or not proved or reached == model[0]
 
 
-def test_signal_that_comes_as_it_is_let_in(rankle, compiled, tmp_path):
-    interpreter, program = compiled("interpreter.cpp", "-O1", "-Wl,--as-needed"), ["tKg", "tg"]
-    model = posix_programs.allowed(program)
-    reached, proved = compare(rankle, tmp_path, lambda outcomes: [interpreter, outcomes, *program], model, 5, 20)
+def test_signal_that_comes_as_it_is_let_in(compare_posix):
+    _, reached, proved = compare_posix(["tKg", "tg"])
     assert "000 11 0" in reached and not proved
 
 
-def test_threads_fork_in_either_order(rankle, compiled, tmp_path):
-    interpreter, program = compiled("interpreter.cpp", "-O1", "-Wl,--as-needed"), ["tF", "tFL"]
-    model = posix_programs.allowed(program)
-    reached, _ = compare(rankle, tmp_path, lambda outcomes: [interpreter, outcomes, *program], model, 5, 20)
+def test_threads_fork_in_either_order(compare_posix):
+    model, reached, _ = compare_posix(["tF", "tFL"])
     assert reached == model[0]
 
 

@@ -44,18 +44,14 @@ def test_killed_builder(rankle, torch_python, env):
 
 
 @pytest.mark.slow
-def test_shared_build_directory(rankle, torch_python, env):
-    program = (torch_python, SCENARIOS / "shared_build_directory.py")
-    options = "--ranks 2 --schedules 60"
-    rankle.finds("failure", *program, "installed", options=options, names=["loaded the library of rank"], env=env)
-    rankle.passes(*program, "fixed", options=options, env=env)
-
-
-@pytest.mark.slow
-def test_inline_source(rankle, torch_python, env):
-    program = (torch_python, SCENARIOS / "inline_source.py")
-    options = "--ranks 2 --schedules 100"
-    rankle.finds("failure", *program, "installed", options=options, names=["jit_extension"], env=env)
+@pytest.mark.parametrize(
+    ("script", "schedules", "name"),
+    [("shared_build_directory.py", 60, "loaded the library of rank"), ("inline_source.py", 100, "jit_extension")],
+)
+def test_ranks_that_build_in_one_folder(rankle, torch_python, env, script, schedules, name):
+    program = (torch_python, SCENARIOS / script)
+    options = f"--ranks 2 --schedules {schedules}"
+    rankle.finds("failure", *program, "installed", options=options, names=[name], env=env)
     rankle.passes(*program, "fixed", options=options, env=env)
 
 
