@@ -122,11 +122,10 @@ void World::finish_process(ProcessId id, int status) {
   process.state = ProcessState::kReaped;
   --state_.live_processes;
   if (process.parent != kNone) {
-    Process& parent = processes_[process.parent];
-    if ((parent.signals_ignored & signal_bit(SIGCHLD)) == 0) process.state = ProcessState::kZombie;
-    wake_all(parent.events);
-    send_signal(process.parent, kNone, child_signal(process.pid, status));
+    if ((processes_[process.parent].signals_ignored & signal_bit(SIGCHLD)) == 0) process.state = ProcessState::kZombie;
+    tell_parent(process);
   }
+  wake_all(fate_of(id));
   wake_all(process.events);  // A parent in vfork().
   wake_all(state_.io);       // Its descriptors and file locks are gone.
 
@@ -135,6 +134,20 @@ void World::finish_process(ProcessId id, int status) {
     journal_.note_unsearched("Processes that outlived the program were ended, and not checked.", Risk::kHarmless);
   }
   end(Ending::kPass);
+}
+
+void World::tell_parent(const Process& child) {
+  const Process& parent = processes_[child.parent];
+  const auto would_keep_signal = [&](const Actor& actor) {
+    return actor.process == child.parent &&
+           ((actor.signals_blocked | actor.signals_awaited) & signal_bit(SIGCHLD)) != 0;
+  };
+  if (objects_[parent.events].waiters == 0 && (parent.signals_handled & signal_bit(SIGCHLD)) == 0 &&
+      std::none_of(actors_.begin() + parent.main, actors_.end(), would_keep_signal)) {
+    return touch(parent.events, Access::kRead);
+  }
+  wake_all(parent.events);
+  send_signal(child.parent, kNone, child_signal(child.pid, child.status));
 }
 
 ProcessId World::find_process(int32_t pid) const {

@@ -127,7 +127,12 @@ class World {
   bool is_failure(ProcessId process, int status) const;
   // Finishes its actors and tells its parent. The end of the last rank ends the schedule.
   void finish_process(ProcessId process, int status);
-  void reap(ProcessId process) { processes_[process].state = ProcessState::kReaped; }
+  void reap(ProcessId process) {
+    touch(fate_of(process), Access::kWrite);
+    processes_[process].state = ProcessState::kReaped;
+  }
+  // Its end and its reaping write this, and a wait for this one child queues here. So the ends of children commute.
+  ObjectId fate_of(ProcessId process) { return object(ObjectKind::kProcess, process, 0); }
   void set_group(ProcessId process, int32_t group) { processes_[process].group = group; }
   void note_real_pid(ProcessId process, int32_t pid) { processes_[process].real_pid = pid; }
   void note_kernel_state(ProcessId process, bool holds) { processes_[process].holds_kernel_state = holds; }
@@ -377,6 +382,7 @@ class World {
   bool decide_if_slow(trace::ChoiceKind kind, uint32_t first_ordinal, std::string_view purpose);
   void note_deadline(Nanos deadline);
 
+  void tell_parent(const Process& child);
   bool accepts(ActorId actor, int signal) const;
   ActorId choose_taker(ProcessId process, int signal);
   SignalSet& pending_of(ProcessId process, ActorId thread);

@@ -7,18 +7,20 @@ from model import acquire, explore, join_queue, leave_queue, read, try_acquire, 
 # A program draws its operations from one family, so that they meet. The first letter of an actor is t or p.
 FAMILIES = ["MMmPp", "LLlFF", "WWSSB", "UUVV", "KKbugg", "CXEN", "AARM", "DOOo", "ZZMCE", "MLFCXPpAR"]
 ONLY_IN_THREADS = "LlFbug"
+# More of these in one program would make its proof take many thousands of schedules. Further ones become another letter.
+MOST = {"W": (2, "S"), "F": (1, "L"), "Z": (1, "E")}
 
 
 def generate(random):
     family = random.choice(FAMILIES)
     actors = []
-    count = random.choice([2, 2, 3])
+    count = 2 if "Z" in family else random.choice([2, 2, 3])
     for _ in range(count):
-        operations = "".join(random.choices(family, k=random.randint(1, 2 if count == 2 else 1)))
-        # An actor ends at D. After a W or an F, a second one would make thousands of schedules.
-        operations = "".join(operations.partition("D")[:2]).replace("WW", "W").replace("FF", "F")
-        if any("F" in actor for actor in actors):  # So would a second thread that forks.
-            operations = operations.replace("F", "L")
+        operations = ""
+        for letter in random.choices(family, k=random.randint(1, 2 if count == 2 else 1)):
+            most, instead = MOST.get(letter, (9, letter))
+            operations += letter if "".join([*actors, operations]).count(letter) < most else instead
+        operations = "".join(operations.partition("D")[:2])  # An actor ends at D.
         actors.append(("t" if set(operations) & set(ONLY_IN_THREADS) else random.choice("tp")) + operations)
     return actors
 

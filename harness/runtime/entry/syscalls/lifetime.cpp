@@ -95,7 +95,9 @@ long create_process(const Syscall& call, long flags) {
 // Waits for a child as wait4() does with `pid`. Returns its ProcessId, kNone if none is ready, or minus errno.
 long await_child(const Syscall& call, int pid, int options) {
   auto& world = the_world();
-  const ObjectId events = world.my_process().events;
+  const ProcessId named = pid > 0 && !world.settings().first_edition() ? world.find_process(pid) : kNone;
+  const bool is_own = named != kNone && world.processes()[named].parent == local.process;
+  const ObjectId events = is_own ? world.fate_of(named) : world.my_process().events;
   step({.kind = OpKind::kProcess, .object = events, .site = call.site()}, "waitpid");
   const int group = pid == 0 ? world.my_process().group : -pid;
   const auto matches = [&](const world::Process& child) {
@@ -114,11 +116,13 @@ long await_child(const Syscall& call, int pid, int options) {
       const world::Process& child = world.processes()[id];
       if (!matches(child)) continue;
       any = true;
+      world.touch(world.fate_of(id), Access::kRead);
       if (child.state != ProcessState::kZombie) continue;
+      world.touch(world.my_process().events, Access::kRead);  // A wait for any child may want it too.
       if ((options & WNOWAIT) == 0) world.reap(id);
       return id;
     }
-    if (!any) return -ECHILD;
+    if (!any) return world.touch(world.my_process().events, Access::kWrite), -ECHILD;
     if ((options & WNOHANG) != 0) return note_poll("a child process"), kNone;
     if (world.has_signal()) return kRestart;
     wait({.call = "waitpid", .object = events, .interruptible = true, .site = call.site(), .describe = describe});
@@ -180,8 +184,7 @@ void exit_with_status(int status, uint64_t site) {
   auto& world = the_world();
   if (world.has_company()) end_startup();
   const ProcessId parent = world.my_process().parent;
-  step({.kind = OpKind::kExit, .object = parent == kNone ? kNone : world.processes()[parent].events, .site = site},
-       "exit");
+  step({.kind = OpKind::kExit, .object = parent == kNone ? kNone : world.fate_of(local.process), .site = site}, "exit");
   note_plain_code();
   if (world.settings().detailed) detail(Text("status ", status & 255));
   exit_process(W_EXITCODE(status & 255, 0));

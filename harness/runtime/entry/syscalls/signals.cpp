@@ -27,6 +27,12 @@ void step_for_signal(const Syscall& call, const char* name) {
        name);
 }
 
+// The end of a child only reads its parent's state, as long as SIGCHLD is thrown away.
+void note_change_to(SignalSet signals) {
+  the_world().touch(the_world().my_process().events,
+                    (signals & signal_bit(SIGCHLD)) != 0 ? Access::kWrite : Access::kRead);
+}
+
 long change_action(const Syscall& call) {
   const int signal = call.integer(0);
   const auto* wanted = call.pointer<const Action>(1);
@@ -37,7 +43,7 @@ long change_action(const Syscall& call) {
     const bool is_exposed =
         the_world().my_process().threads > 1 || (the_world().me().signals_blocked & signal_bit(signal)) == 0;
     if (is_exposed) step_for_signal(call, "sigaction");
-    the_world().touch(the_world().my_process().events, Access::kRead);
+    note_change_to(signal_bit(signal));
   }
   Action before = action_of(signal);
   if ((the_world().my_process().signals_ignored & signal_bit(signal)) != 0) {
@@ -61,7 +67,7 @@ long change_mask(const Syscall& call) {
     // Only glibc and the sanitizers block glibc's own signal, and only for a moment.
     const bool is_internal = ((before | after) & signal_bit(world::kFirstRealTimeSignal)) != 0;
     if (!is_internal && (after & ~before) != 0) step_for_signal(call, "sigprocmask");
-    if (!is_internal) the_world().touch(the_world().my_process().events, Access::kRead);
+    if (!is_internal) note_change_to(before ^ after);
     blocked = after;
     const bool lets_in = (before & ~after & the_world().my_process().signals_handled) != 0;
     if (!is_internal && lets_in && !the_world().has_signal()) step_for_signal(call, "sigprocmask");
@@ -137,7 +143,7 @@ long signal_processes(const Syscall& call, int pid, const world::Signal& signal)
     const world::Process& process = world.processes()[id];
     const bool matches = pid > 0 ? process.pid == pid : pid == -1 ? id != local.process : process.group == group;
     if (!matches) continue;
-    world.touch(process.parent == kNone ? process.events : world.processes()[process.parent].events, Access::kRead);
+    world.touch(world.fate_of(id), Access::kRead);
     if (process.state == world::ProcessState::kReaped) continue;
     result = 0;
     if (signal.number != 0) raise_signal(id, kNone, signal);
