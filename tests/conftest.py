@@ -16,6 +16,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("RANKLE_BUILD", ROOT / "build")).resolve()
+TIMEOUT = int(os.environ.get("RANKLE_TEST_TIMEOUT", "240"))  # Seconds, for one command.
 
 
 def pytest_configure(config):
@@ -82,7 +83,7 @@ class Rankle:
         self.folder = folder
         self.runs = 0
 
-    def __call__(self, subcommand, *arguments, timeout=240, **popen):
+    def __call__(self, subcommand, *arguments, timeout=TIMEOUT, **popen):
         self.runs += 1
         out = self.folder / f"out{self.runs}"
         where = [] if subcommand in ("report", "doctor") else ["--out", out]

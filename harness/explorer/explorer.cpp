@@ -11,6 +11,7 @@
 #include "explorer/divergence.h"
 #include "explorer/exhaust.h"
 #include "explorer/explain.h"
+#include "explorer/light_search.h"
 #include "explorer/pool.h"
 #include "explorer/replay.h"
 #include "explorer/shrink.h"
@@ -78,6 +79,8 @@ class Search {
     }
     if (first_.ending != Ending::kRunning) outputs_ = Outputs(session_, *worker);
     checkpoint_ = worker->world().state().last_clean_step;
+    may_be_light_ =
+        worker->station().has_thread_sanitizer && worker->world().processes().size() == 1 && !launch_.kernel_threads;
     pool_.emplace(session_, launch_, checkpoint_);
     const std::set<trace::Gap> known_gaps = gaps_;
     collect({worker.get()});
@@ -122,34 +125,17 @@ class Search {
   }
 
   void run_round() {
+    consider_light_search();
     const uint64_t done = result_.schedules;
     const uint64_t last =
         std::min(options_.schedules, done + search::round_end(done - restarted_at_) - (done - restarted_at_));
     const uint64_t jobs = options_.jobs != 0 ? options_.jobs : session_.cpus.size();
-    pool_->grow(static_cast<uint32_t>(std::min({jobs, options_.schedules - done, 2 * done})));
+    (light_ ? light_->pool() : *pool_).grow(std::min({jobs, options_.schedules - done, 2 * done}));
     if (done == 1 && restarted_at_ == 0 && passed(first_) && !repeats(first_)) return;
 
-    const auto ends_round = [&](const Run& run) {
-      const auto known = suppressed_.find(run.cause);
-      const bool goes_on = options_.keep_going || (known != suppressed_.end() && known->second);
-      return !passed(run) && !(run.ending == Ending::kFinding && goes_on && !is_race(run));
-    };
-    const std::vector<Batch> batches =
-        pool_->run_round(done + 1, last, ends_round, [&](uint64_t more) { report_progress(done + more); });
-    collect(pool_->workers());
     // A sample is run again, each time the count has doubled, to see that control holds.
-    std::optional<Run> sample;
-    for (Worker* worker : pool_->workers()) {
-      if (std::bit_width(last) == std::bit_width(done) || batches.back().last.index != worker->world().order().index)
-        continue;
-      sample = batches.back().last;
-      sample->choices = worker->choices();
-      if (!stalling_ && passed(*sample) && has_stalls(worker->world())) stalling_ = sample->choices;
-    }
-    for (const Batch& batch : batches) {
-      if (!over_) account(batch);
-    }
-    if (!over_ && sample && passed(*sample)) repeats(*sample);
+    const bool samples = std::bit_width(last) != std::bit_width(done);
+    light_ ? run_light_schedules(last, samples) : run_schedules(last, samples);
     adopt_racy_sites();
     // Code that races may have more races on paths that few schedules take.
     constexpr uint64_t kMostSurveysInARound = 16;
@@ -159,6 +145,69 @@ class Search {
     } else if (std::bit_width(last) > std::bit_width(done) && done > 2) {
       survey(1);
     }
+  }
+
+  bool ends_round(const Run& run) const {
+    const auto known = suppressed_.find(run.cause);
+    const bool goes_on = options_.keep_going || (known != suppressed_.end() && known->second);
+    return !passed(run) && !(run.ending == Ending::kFinding && goes_on && !is_race(run));
+  }
+
+  std::vector<Batch> run_in(Pool& pool, uint64_t last, const std::function<bool(const Run&)>& stops) {
+    const uint64_t done = result_.schedules;
+    std::vector<Batch> batches =
+        pool.run_round(done + 1, last, stops, [&](uint64_t more) { report_progress(done + more); });
+    collect(pool.workers());
+    return batches;
+  }
+
+  void account(const std::vector<Batch>& batches) {
+    for (const Batch& batch : batches) {
+      if (!over_) account(batch);
+    }
+  }
+
+  void run_schedules(uint64_t last, bool samples) {
+    const std::vector<Batch> batches = run_in(*pool_, last, std::bind_front(&Search::ends_round, this));
+    std::optional<Run> sample;
+    for (Worker* worker : pool_->workers()) {
+      if (!samples || batches.back().last.index != worker->world().order().index) continue;
+      sample = batches.back().last;
+      sample->choices = worker->choices();
+      if (!stalling_ && passed(*sample) && has_stalls(worker->world())) stalling_ = sample->choices;
+    }
+    account(batches);
+    if (!over_ && sample && passed(*sample)) repeats(*sample);
+  }
+
+  // Most races show in the first schedules, and a short search would not repay another start-up.
+  void consider_light_search() {
+    constexpr uint64_t kJudgedFirst = 48;
+    const uint64_t done = result_.schedules;
+    if (!may_be_light_ || light_ || done - restarted_at_ < kJudgedFirst || options_.schedules < 2 * done) return;
+    light_ = LightSearch::start(session_, launch_, checkpoint_, pool_->first());
+    may_be_light_ = light_ != nullptr;
+    if (light_) start_afresh();
+  }
+
+  void run_light_schedules(uint64_t last, bool samples) {
+    // The round goes on past a suspect, so that what is learnt does not depend on the workers' speed.
+    std::vector<Batch> batches =
+        run_in(light_->pool(), last, [](const Run& run) { return run.ending == Ending::kRunning; });
+    may_be_light_ = light_->judge(batches, samples, std::bind_front(&Search::ends_round, this), gaps_);
+    take_notes(pool_->first());
+    light_schedules_ += batches.back().last.index - result_.schedules;
+    account(batches);
+    if (may_be_light_) return;
+    light_.reset();
+    start_afresh();
+  }
+
+  // The strategies' sites and objects are others from here on.
+  void start_afresh() {
+    result_.distinct = std::max<uint64_t>(result_.distinct, session_.knowledge().distinct);
+    session_.knowledge_memory.zero();
+    restarted_at_ = result_.schedules;
   }
 
   void run_exhaustively() {
@@ -197,6 +246,7 @@ class Search {
     for (const world::TextId remark : journal.remarks_ever()) remarks_.emplace(journal.text(remark));
     for (trace::Gap& gap : unsearched_in(worker.world())) gaps_.insert(std::move(gap));
     faults_struck_ |= worker.station().faults_struck;
+    racy_sites_.insert(worker.station().racy_sites.begin(), worker.station().racy_sites.end());
   }
 
   void collect(const std::vector<Worker*>& workers) {
@@ -205,7 +255,6 @@ class Search {
       searchers.push_back(&worker->world().searcher());
       take_notes(*worker);
       shares_memory_ |= worker->station().shares_memory;
-      racy_sites_.insert(worker->station().racy_sites.begin(), worker->station().racy_sites.end());
     }
     search::learn(session_.knowledge(), searchers);
   }
@@ -231,6 +280,7 @@ class Search {
     }
     sites.assign(racy_sites_.begin(), racy_sites_.end());
     surveyor_.reset();
+    light_.reset();
     pool_.reset();
     {
       Worker worker(session_, launch_);
@@ -238,9 +288,7 @@ class Search {
       checkpoint_ = worker.world().state().last_clean_step;
     }
     pool_.emplace(session_, launch_, checkpoint_);
-    result_.distinct = std::max<uint64_t>(result_.distinct, session_.knowledge().distinct);
-    session_.knowledge_memory.zero();
-    restarted_at_ = result_.schedules;
+    start_afresh();
     stalling_.reset();
     return true;
   }
@@ -357,6 +405,7 @@ class Search {
   }
 
   trace::Result conclude() {
+    light_.reset();
     pool_.reset();
     surveyor_.reset();
     result_.interrupted = interrupted();
@@ -378,6 +427,11 @@ class Search {
       stalls.steps.clear();
       if (!stalls.stalls.empty()) result_.short_stalls = std::move(stalls);
     }
+    if (light_schedules_ > 0) {
+      remarks_.insert(fmt::format(
+          "{} schedules ran under rankle's own race check, and ThreadSanitizer judged those that it suspected.",
+          light_schedules_));
+    }
     const std::vector<std::string>& faults = session_.options.faults;
     for (size_t i = 0; i < faults.size() && result_.verdict == Verdict::kPass; ++i) {
       if ((faults_struck_ >> i & 1) == 0)
@@ -398,14 +452,17 @@ class Search {
   std::string out_;
   Launch launch_;
   std::optional<Pool> pool_;
+  std::unique_ptr<LightSearch> light_;
   Surveyor surveyor_;
   Run first_;
   Outputs outputs_;  // Of the first finding, or else of the first schedule.
   uint64_t checkpoint_ = 0;
   uint64_t restarted_at_ = 0;
+  uint64_t light_schedules_ = 0;
   uint32_t faults_struck_ = 0;
   bool over_ = false;
   bool shares_memory_ = false;
+  bool may_be_light_ = false;
   trace::Result result_;
   std::set<std::string> remarks_;
   std::set<trace::Gap> gaps_;

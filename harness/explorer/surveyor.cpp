@@ -20,6 +20,7 @@ void Surveyor::survey(const Session& session, Launch launch, uint64_t checkpoint
     worker_->search(surveys_, surveys_);
     sites.insert(finder.sites().begin(), finder.sites().end());
   }
+  if (!proves) sites.insert(worker_->station().racy_sites.begin(), worker_->station().racy_sites.end());
 }
 
 }  // namespace rankle::explorer

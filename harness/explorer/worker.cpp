@@ -52,6 +52,7 @@ void fill(world::Settings& settings, const Session& session, const Launch& launc
   settings.control_builds = options.control_builds;
   settings.detailed = launch.detailed;
   settings.kernel_threads = launch.kernel_threads;
+  settings.light = launch.light;
   settings.worker = launch.id;
   settings.stop_at = launch.stop_at;
   for (const std::string& fault : options.faults) settings.faults.push_back(trace::parse_fault(fault));

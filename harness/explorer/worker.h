@@ -16,6 +16,7 @@ struct Launch {
   search::Strategy strategy = search::Strategy::kPortfolio;
   bool detailed = false;
   bool kernel_threads = false;
+  bool light = false;
   bool must_finish = false;  // It explains a finding, so only a second interrupt stops it.
   uint64_t stop_at = UINT64_MAX;
   uint64_t most_steps = UINT64_MAX;  // Below --max-steps.

@@ -73,11 +73,12 @@ struct Station {
   bool private_files_changed;
   bool try_in_place;
   bool shares_memory;  // A process of a plain build does, so surveys may find something.
+  bool has_thread_sanitizer;
   // A process that restores itself goes on, while schedules pass, up to this one. It counts all but the last it ran.
   uint64_t last_index;
   uint64_t passed_steps;
   uint64_t in_place_since;                        // The first schedule that it ran.
-  trace::FixedVector<uint64_t, 4096> racy_sites;  // Plain accesses that ThreadSanitizer has seen race in any schedule.
+  trace::FixedVector<uint64_t, 4096> racy_sites;  // Seen to race by ThreadSanitizer, or guessed at by a survey.
   AdapterRequest adapter;
   uint64_t private_device;  // Of Settings::private_folder.
   PathSet lookups;          // What the program has asked about, in any schedule.

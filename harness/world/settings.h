@@ -34,6 +34,7 @@ struct Settings {
   bool skip_launcher;
   bool control_builds;
   bool detailed;         // Keep every step with its stack, and label objects.
+  bool light;            // A ThreadSanitizer build runs without the sanitizer.
   bool kernel_threads;   // One kernel thread per actor, for debuggers.
   bool trap_by_seccomp;  // For rr, and for kernels without Syscall User Dispatch.
   uint32_t worker;       // Never show it to the program.

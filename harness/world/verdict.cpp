@@ -91,6 +91,7 @@ void World::judge_hang() {
 }
 
 void World::conclude() {
+  if (state_.needs_judge && state_.outcome.ending == Ending::kPass) state_.outcome.ending = Ending::kSuspect;
   if (!state_.script_done) state_.hash_after_script = state_.trace_hash;
   if (state_.searcher_on) searcher_.end(scene_);
   state_.searcher_on = false;

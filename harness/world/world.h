@@ -44,6 +44,7 @@ enum class Ending : uint8_t {
   kLeftSchedule,
   kWrongSetUp,
   kRedundant,    // Exhaustive search has seen all that can follow.
+  kSuspect,      // A light run passed, but ThreadSanitizer might not let it.
   kNothingRuns,  // These two become another ending once the actors have described their waits.
   kOnlyPolling,
 };
@@ -70,6 +71,7 @@ struct Progress {
   bool signals_are_read = false;
   bool idle = false;               // Time is passing between two steps.
   bool build_ran_program = false;  // See RunOptions::control_builds.
+  bool needs_judge = false;        // See Ending::kSuspect.
   uint8_t library_depth = kUndecided;
   ProcessId failed_process = kNone;
   uint32_t held = 0;
@@ -291,6 +293,7 @@ class World {
   void end_with_finding(trace::FindingKind kind, std::string_view summary, uint64_t cause);
   // Whether the schedule goes on past this race, which is suppressed or has been reported.
   bool goes_past(trace::FindingKind kind, uint64_t cause) const;
+  bool& needs_judge() { return state_.needs_judge; }
   bool over() const { return state_.outcome.ending != Ending::kRunning; }
   // Turns kNothingRuns or kOnlyPolling into a verdict, from the kWait and kBlocker notes and each Actor::hang.
   void judge_hang();

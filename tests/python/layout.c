@@ -36,6 +36,13 @@ _Static_assert(offsetof(PyInterpreterState, ceval.gil_drop_request) == BREAKER +
 _Static_assert(offsetof(PyThreadState, eval_breaker) == 24, "");
 #endif
 
+static size_t kind_bit(void) {
+  PyASCIIObject text = {.state.kind = 1};
+  unsigned state = 0;
+  memcpy(&state, &text.state, sizeof state);
+  return __builtin_ctz(state);
+}
+
 int main(void) {
   const size_t row[] = {THREAD,
                         BREAKER,
@@ -45,7 +52,9 @@ int main(void) {
                         offsetof(PyCodeObject, co_firstlineno),
                         BYTES,
                         sizeof(PyASCIIObject),
-                        sizeof(PyCompactUnicodeObject)};
+                        sizeof(PyCompactUnicodeObject),
+                        kind_bit(),
+                        sizeof(PyObject)};
   printf("{%d", PY_MINOR_VERSION);
   for (size_t i = 0; i < sizeof row / sizeof *row; ++i) printf(",%zu", row[i]);
   printf("}");

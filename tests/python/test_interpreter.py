@@ -29,7 +29,6 @@ def test_finds_the_bug_and_passes_the_fix(rankle, python, behaviour, kind, names
 @pytest.mark.parametrize(
     ("behaviour", "schedules"),
     [
-        ("no_switch_without_a_call", 100),
         ("many_wait_for_the_gil", 30),
         ("daemon_outlives_the_interpreter", 10),
         ("signals", 10),
@@ -41,6 +40,14 @@ def test_finds_the_bug_and_passes_the_fix(rankle, python, behaviour, kind, names
 )
 def test_passes(rankle, python, behaviour, schedules):
     rankle.passes(python, BEHAVIOURS, behaviour, options=f"--schedules {schedules}")
+
+
+def test_an_update_is_atomic_only_under_the_gil(rankle, python):
+    program = (python, BEHAVIOURS, "no_switch_without_a_call")
+    if "free-threading" in subprocess.check_output([python, "-VV"], text=True):
+        rankle.finds("failure", *program)
+    else:
+        rankle.passes(*program, options="--schedules 100")
 
 
 def test_filelock(rankle):
@@ -83,7 +90,8 @@ def test_layouts_are_those_of_the_headers(python, tmp_path):
     if not (include / "internal").is_dir():
         pytest.skip("this Python has no headers")
     source = BEHAVIOURS.with_name("layout.c")
-    subprocess.run(["cc", "-w", f"-I{include}", f"-I{include}/internal", source, "-o", tmp_path / "layout"], check=True)
+    folders = [f"-I{include}/{name}" for name in ("", "internal", "internal/mimalloc")]
+    subprocess.run(["cc", "-w", *folders, source, "-o", tmp_path / "layout"], check=True)
     row = subprocess.check_output([tmp_path / "layout"], text=True)
     table = (BEHAVIOURS.parents[2] / "harness/runtime/base/python_layouts.h").read_text()
     assert row in table.replace(" ", "")

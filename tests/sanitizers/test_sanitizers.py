@@ -84,7 +84,7 @@ def openmp(compiled, compiler):
     return compiled("openmp.cpp", "-O1", "-fsanitize=thread", "-fopenmp", compiler=compiler)
 
 
-@pytest.mark.parametrize("behaviour", ["loops", "from_a_thread", "locks", "tasks"])
+@pytest.mark.parametrize("behaviour", ["loops", "from_a_thread", "locks", "tasks", "taskwait"])
 def test_correct_openmp_has_no_race(rankle, openmp, behaviour):
     rankle.passes(openmp, behaviour, options="--schedules 15")
 

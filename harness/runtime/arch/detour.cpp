@@ -19,10 +19,11 @@ bool add_detour(uintptr_t function, const Detour& detour) {
   // The stub holds the Detour, the way to it, and the instructions that the jump overwrites.
   constexpr uintptr_t kLoadAndFarJump = 7 + 14;
   Detour kept = detour;
-  kept.original = room + sizeof kept + kLoadAndFarJump;
+  if (detour.original == 0) kept.original = room + sizeof kept + kLoadAndFarJump;
   Code stub(room);
   const uintptr_t entry = stub.number(kept).here();
   stub.relative("\x4c\x8d\x1d"sv, room).jump(to_register(rankle_detour_entry));  // lea room(%rip), %r11
+  if (detour.original != 0) return stub.install() && Code(function).jump(entry).install();
   Code original(kept.original);
   uintptr_t next = function;
   while (next < function + kJumpSize) {

@@ -17,7 +17,7 @@ struct Detour {
   void (*before)(const Detour& detour, Caller& caller);
   uint8_t size;  // Of the access.
   uint8_t operation;
-  uintptr_t original;
+  uintptr_t original;  // What runs afterwards. 0: the function itself.
 };
 
 // Makes `detour.before` run ahead of each call. It may change the arguments; the return address stays as it was.

@@ -106,6 +106,11 @@ Code& Code::moved(const Instruction& instruction) {
   return relative(original.substr(0, instruction.distance_at), instruction.target - rest.size()).bytes(rest);
 }
 
+Code& Code::set_flag(bool** flag) {
+  // movabs $flag, %r11; mov (%r11), %r11; movb $1, (%r11)
+  return bytes("\x49\xbb"sv).number(flag).bytes("\x4d\x8b\x1b\x41\xc6\x03\x01"sv);
+}
+
 Code& Code::illegal() { return bytes("\x06"sv); }  // push %es
 
 void Code::install_in_writable_memory() const { std::memcpy(reinterpret_cast<void*>(address_), bytes_, size_); }

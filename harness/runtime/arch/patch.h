@@ -35,6 +35,8 @@ class Code {
   // Does here what the instruction does in its own place.
   Code& moved(const Instruction& instruction);
 
+  // `**flag = true`, at the entry of a function: it changes only %r11.
+  Code& set_flag(bool** flag);
   Code& illegal();  // One byte that gives SIGILL.
 
   // False if something did not fit, was out of reach or could not be moved. Then nothing is written.

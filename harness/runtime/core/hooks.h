@@ -36,11 +36,18 @@ enum class SyncCall : uint8_t { kLock, kUnlock, kWait, kSignal };
 extern bool (*on_sync_call)(SyncCall call, void* object, void* mutex, int& answer);
 // Before each step, with its operation; false takes no step. Before each wait and each end of start-up, with null.
 extern bool (*before_step)(const Op* op);
+// Whether a yield is only part of a lock's short spin before it sleeps, and is left out.
+bool is_spinning_on_lock();
 // The bytecode that the current thread runs, or nothing. CPython keeps counters in it that say nothing of the program.
 AddressRange running_bytecode();
 // Fills `frames`, innermost first, from the native ones and the interpreter's. False if this is not Python.
 bool merge_frames(std::span<const NativeFrame> native, Frames& frames);
 }  // namespace python
+
+namespace openmp {
+// Before a thread is made for the library at this address, which may be an OpenMP runtime.
+void note_thread(uintptr_t address);
+}  // namespace openmp
 
 namespace tools {
 // In execve(). Whether this program is a build tool, which runs uncontrolled.
@@ -57,6 +64,8 @@ void attach();
 bool is_background_thread(void* (*routine)(void*));
 bool present();
 bool has_thread_sanitizer();
+// It is present, and this is no light run.
+bool is_running();
 // Whether ThreadSanitizer surely keeps none of its own state in the mapping that starts here.
 bool is_program_memory(uintptr_t address);
 

@@ -194,6 +194,7 @@ Wake wait(const Waiting& waiting) {
 
 void yield(const char* call, uint64_t site) {
   auto& world = the_world();
+  if (python::is_spinning_on_lock()) return;
   if (world.yield_must_wait()) {
     wait({.call = call, .deadline = world.now() + trace::kMicrosecond, .timer = Timer::kYield, .site = site});
   } else {

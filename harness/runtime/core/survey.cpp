@@ -22,6 +22,7 @@ constexpr uint32_t kTrapsAtFullDepth = 50'000;  // After these, an instruction i
 constexpr uint32_t kFreesWatched = 20'000;
 constexpr uint64_t kBytesWatched = 64;  // Of one access.
 constexpr uint64_t kBytesFreed = 4096;  // Of one block.
+constexpr uint32_t kMostNeighbours = 12;  // A function with more has had much inlined into it.
 constexpr int kAllRights = PROT_READ | PROT_WRITE | PROT_EXEC;
 
 struct Watched {
@@ -112,6 +113,26 @@ bool observe_use(const MemoryUse& use, const Place& place) {
   return contested;
 }
 
+// The other locked instructions of its function probably share memory too, on paths that no survey has taken yet.
+void add_locked_neighbours(uintptr_t address) {
+  const Module module = Module::at(address);
+  trace::FixedVector<uint64_t, kMostNeighbours> sites;
+  module.for_each_function_in({address, address + 1}, [&](AddressRange function) {
+    for (uintptr_t next = function.begin; next < function.end && !sites.full();) {
+      const Place* known = find_place(next);
+      const Instruction instruction = known != nullptr ? known->instruction : decode(next);
+      if (instruction.size == 0) return;
+      if (instruction.locked) sites.push_back(site_name(module, next));
+      next = instruction.end();
+    }
+  });
+  if (sites.full()) return;
+  auto& found = shared().station.racy_sites;
+  for (const uint64_t site : sites) {
+    if (!found.full() && std::ranges::find(found, site) == found.end()) found.push_back(site);
+  }
+}
+
 bool may_be_shared(const Module& module, const Instruction& instruction) {
   if (instruction.target != 0) return module.range(PF_W).holds(instruction.target);
   return !instruction.memory[0].thread_local_storage && instruction.memory[0].exact;
@@ -165,7 +186,12 @@ void observe(Place& place, const ucontext_t& context) {
   }
   bool contested = false;
   for (const MemoryUse& use : memory_uses(instruction, context)) contested |= counts && observe_use(use, place);
-  if (place.is_point) return;
+  if (place.is_point) {
+    if (place.uses == 1 && instruction.locked && module_at(instruction.address) != nullptr &&
+        module_at(instruction.address)->is_users)
+      add_locked_neighbours(instruction.address);
+    return;
+  }
 
   place.uses += contested ? 1 : kWorthOfAContestedUse;
   if (++state->traps > kTrapsAtFullDepth || place.uses >= kUsesWatched * kWorthOfAContestedUse) {

@@ -62,7 +62,7 @@ void freeze() {
   tell_explorer(protocol::Report::kFrozen);
   fork_on_request(served);
   await_arrivals(world.state().live_processes);
-  const bool alone = world.state().live_processes == 1 && !world.settings().kernel_threads && !sanitizers::present();
+  const bool alone = world.state().live_processes == 1 && !world.settings().kernel_threads && !sanitizers::is_running();
   if (alone && shared().station.try_in_place) begin_in_place();
 }
 

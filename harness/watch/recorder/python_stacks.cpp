@@ -20,7 +20,7 @@ namespace {
 
 using namespace runtime::python;
 
-constexpr char kCompactAscii = 0x60;
+constexpr uint32_t kCompactAscii = 0x18;  // Counted from the bits of the kind.
 constexpr int kDeepest = 100;
 
 void* (*this_thread_state)() = nullptr;
@@ -36,7 +36,8 @@ char* pointer_at(void* object, size_t offset) { return *reinterpret_cast<char**>
 // Other strings are stored after a longer header, in Latin-1 or wider.
 const char* string_at(void* object, size_t offset) {
   const char* string = pointer_at(object, offset);
-  return (string[kTextState] & kCompactAscii) == kCompactAscii ? string + layout->ascii_text : "?";
+  const uint32_t state = *reinterpret_cast<const uint32_t*>(string + layout->text_state()) >> layout->text_kind_bit;
+  return (state & kCompactAscii) == kCompactAscii ? string + layout->ascii_text : "?";
 }
 
 void walk_frames(void* state) {
@@ -46,7 +47,7 @@ void walk_frames(void* state) {
     // Where C calls Python there is a frame without code. From 3.14 the reference has tags in its low bits.
     char* code = pointer_at(frame, layout->frame_code);
     code -= reinterpret_cast<uintptr_t>(code) % sizeof(void*);
-    if (pointer_at(code, kObjectType) == code_type) {
+    if (pointer_at(code, layout->object_type()) == code_type) {
       used += std::snprintf(text + used, sizeof text - used, "  File \"%.500s\", line %d in %.200s\n",
                             string_at(code, layout->code_file), line_of(frame), string_at(code, layout->code_file + 8));
     }
@@ -89,6 +90,7 @@ void find_python() {
       char prefix[16];
       const int size = std::snprintf(prefix, sizeof prefix, "3.%d.", known.minor);
       if (std::strncmp(version(), prefix, size) != 0 || known.thread_frame == 0) continue;
+      if (known.is_free_threaded() != (std::strstr(version(), "free-threading") != nullptr)) continue;
       line_of =
           find<decltype(line_of)>(known.minor <= 10 ? "PyFrame_GetLineNumber" : "PyUnstable_InterpreterFrame_GetLine");
       layout = &known;

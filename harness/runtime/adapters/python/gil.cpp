@@ -27,7 +27,6 @@ struct Gil {
   pthread_mutex_t switch_mutex;
 };
 
-constexpr uint32_t kQuietInImport = 1 << 30;  // Our part of Actor::quiet.
 constexpr uint32_t kSpinStride = 64;          // A library that may be spinning gets a step at one switch in this many.
 
 struct State {
@@ -80,11 +79,6 @@ void ask_for_gil() {
   } else {
     field<uintptr_t>(thread, kThreadEvalBreaker) |= 1;
   }
-}
-
-// Whether anybody could see how far this thread's Python code has come.
-bool has_rivals(const ThreadState* thread) {
-  return thread != nullptr && (state.shares_memory || has_other_threads(thread));
 }
 
 void on_taken() {
@@ -169,8 +163,7 @@ bool prepare_step(const Op* op) {
     if (world.held(gil_object()) == 0) world.acquire(gil_object(), world::kExclusive, world.current());
   }
   state.passed_over = 0;
-  uint32_t& quiet = world.me().quiet;
-  quiet = is_importing(Frame::innermost(live_thread_state())) ? quiet | kQuietInImport : quiet & ~kQuietInImport;
+  keep_quiet_in_import(Frame::innermost(live_thread_state()));
   return true;
 }
 
@@ -188,7 +181,6 @@ bool look_for_gil(SyncCall call, void* object, void* /*mutex*/, int& /*answer*/)
 
 void take_over_gil() {
   const Quiet quiet;
-  state = {};
   on_sync_call = look_for_gil;
   interpreter.restore_thread(interpreter.save_thread());
   if (state.gil == nullptr) lose_control(Text<>("rankle cannot find the GIL of Python ", interpreter.version));
@@ -199,7 +191,11 @@ void take_over_gil() {
 
 void note_shared_memory() {
   state.shares_memory = true;
-  ask_for_gil();
+  if (state.gil != nullptr) ask_for_gil();
+}
+
+bool has_rivals(const ThreadState* thread) {
+  return thread != nullptr && (state.shares_memory || has_other_threads(thread));
 }
 
 bool has_other_threads(const ThreadState* thread) {
@@ -207,12 +203,12 @@ bool has_other_threads(const ThreadState* thread) {
 }
 
 const ThreadState* live_thread_state() {
-  if (state.gil == nullptr || (interpreter.is_finalizing() != 0 && state.holder != this_thread())) return nullptr;
+  if (!interpreter.is_set_up || (interpreter.is_finalizing() != 0 && state.holder != this_thread())) return nullptr;
   return interpreter.this_thread();
 }
 
 AddressRange running_bytecode() {
-  const Frame frame = Frame::innermost(state.gil != nullptr ? live_thread_state() : nullptr);
+  const Frame frame = Frame::innermost(live_thread_state());
   return frame ? frame.bytecode() : AddressRange();
 }
 

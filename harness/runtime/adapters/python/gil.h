@@ -19,6 +19,8 @@ inline bool starts_python_thread(const Op& op) { return op.kind == OpKind::kSpaw
 void note_shared_memory();
 
 bool has_other_threads(const ThreadState* thread);
+// Whether anybody could see how far this thread's Python code has come.
+bool has_rivals(const ThreadState* thread);
 
 // Null if the calling thread has none, or if the interpreter may have freed it.
 const ThreadState* live_thread_state();

@@ -26,10 +26,10 @@ void find_extent() {
 }
 
 const Layout* layout_of(std::string_view version) {
-  // Free-threaded and reference-tracing builds have other object headers.
-  if (contains(version, "free-threading") || dlsym(RTLD_DEFAULT, "PyModule_Create2TraceRefs") != nullptr)
-    return nullptr;
+  // Reference-tracing builds have other object headers.
+  if (dlsym(RTLD_DEFAULT, "PyModule_Create2TraceRefs") != nullptr) return nullptr;
   for (const Layout& layout : kLayouts) {
+    if (layout.is_free_threaded() != contains(version, "free-threading")) continue;
     if (layout.minor >= kFirstControlled && version.starts_with(Text<8>("3.", layout.minor, ".").view()))
       return &layout;
   }
@@ -65,22 +65,26 @@ bool find_interpreter() {
       find(found.new_function, "PyCFunction_NewEx") && find(found.call, "PyObject_CallFunctionObjArgs") &&
       find(found.modules, "PyImport_GetModuleDict") && find(found.size, "PyObject_Size") &&
       find(found.from_long, "PyLong_FromLong") && find(found.release, "Py_DecRef") &&
-      find(found.clear_error, "PyErr_Clear");
+      find(found.clear_error, "PyErr_Clear") && find(found.bytes, "PyBytes_AsString") && find(found.evaluate, "PyRun_StringFlags");
   found.version = Py_GetVersion();
   found.layout = complete ? layout_of(found.version) : nullptr;
+  if (found.layout != nullptr && found.layout->is_free_threaded()) {
+    find(found.offset_in, "PyUnstable_InterpreterFrame_GetLasti");
+    find(found.bytecode_of, "PyCode_GetCode");
+  }
   find_extent();
   return true;
 }
 
 void append_text(const Object* text, Text<1024>& out) {
-  const uint8_t state = field<uint8_t>(text, kTextState);
-  const int width = state >> 2 & 7;
-  const bool compact = (state >> 5 & 1) != 0;
-  const bool ascii = (state >> 6 & 1) != 0;
+  const uint32_t state = state_of_text(text);
+  const uint32_t width = state & 7;
+  const bool compact = (state >> 3 & 1) != 0;
+  const bool ascii = (state >> 4 & 1) != 0;
   const Layout& layout = *interpreter.layout;
   const void* letters = !compact ? field<void*>(text, layout.compact_text)
                                  : &field<char>(text, ascii ? layout.ascii_text : layout.compact_text);
-  for (size_t i = 0; letters != nullptr && i < field<size_t>(text, kTextLength); ++i) {
+  for (size_t i = 0; letters != nullptr && i < field<size_t>(text, layout.object_length()); ++i) {
     append_utf8(width == 1   ? field<uint8_t>(letters, i)
                 : width == 2 ? field<uint16_t>(letters, 2 * i)
                              : field<uint32_t>(letters, 4 * i),
@@ -122,6 +126,7 @@ Object* Frame::reference(size_t offset) const {
 
 int Frame::offset() const {
   const Layout& layout = *interpreter.layout;
+  if (interpreter.offset_in != nullptr) return interpreter.offset_in(raw_);
   if (layout.code_bytes == 0) return 2 * field<int>(raw_, layout.frame_position);
   return static_cast<int>(field<char*>(raw_, layout.frame_position) - &field<char>(code(), layout.code_bytes));
 }
@@ -129,10 +134,12 @@ int Frame::offset() const {
 // CPython reads a function's table of lines from its start, and a detailed run asks for each frame at each step.
 // From 3.11 on, it is the variable part of the code object. Before, the size of an item is 0.
 AddressRange Frame::bytecode() const {
-  constexpr size_t kType = 8, kCount = 16, kBasicSize = 32, kItemSize = 40;
-  const void* type = field<void*>(code(), kType);
-  const uintptr_t begin = reinterpret_cast<uintptr_t>(code()) + field<size_t>(type, kBasicSize);
-  return {begin, begin + field<size_t>(code(), kCount) * field<size_t>(type, kItemSize)};
+  constexpr size_t kBasicSize = 16, kItemSize = 24;  // After the header.
+  const Layout& layout = *interpreter.layout;
+  const void* type = field<void*>(code(), layout.object_type());
+  const uintptr_t begin = reinterpret_cast<uintptr_t>(code()) + field<size_t>(type, layout.header + kBasicSize);
+  return {begin,
+          begin + field<size_t>(code(), layout.object_length()) * field<size_t>(type, layout.header + kItemSize)};
 }
 
 int Frame::line() const {

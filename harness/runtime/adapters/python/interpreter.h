@@ -20,6 +20,7 @@ struct Interpreter {
   const char* version;
   uintptr_t begin;  // Of the executable or library that holds it.
   uintptr_t end;
+  bool is_set_up;
 
   int (*add_audit_hook)(AuditHook, void*);
   ThreadState* (*this_thread)();
@@ -39,6 +40,11 @@ struct Interpreter {
   Object* (*from_long)(long);
   void (*release)(Object*);
   void (*clear_error)();
+  const char* (*bytes)(Object*);
+  Object* (*evaluate)(const char* source, int kind, Object* globals, Object* locals, void* flags);
+  // Only in free-threaded builds, where each thread has its own copy of the bytecode.
+  int (*offset_in)(const void* frame);
+  Object* (*bytecode_of)(Object* code);
 
   bool holds(uintptr_t address) const { return address >= begin && address < end; }
 };
@@ -51,6 +57,11 @@ bool find_interpreter();
 template <class T>
 T& field(const void* base, size_t offset) {
   return *reinterpret_cast<T*>(reinterpret_cast<uintptr_t>(base) + offset);
+}
+
+// Its kind in three bits, and then whether it is compact and whether it is ASCII.
+inline uint32_t state_of_text(const Object* text) {
+  return field<uint32_t>(text, interpreter.layout->text_state()) >> interpreter.layout->text_kind_bit;
 }
 
 // Appends a str as UTF-8.

@@ -64,8 +64,8 @@ Origin origin_of(std::string_view file) {
 const Source& source_of(Frame frame) {
   const Object* file = frame.file();
   // Every letter takes a byte or more, and they are at least this far into the object.
-  const size_t length = field<size_t>(file, kTextLength);
-  const bool compact = (field<uint8_t>(file, kTextState) >> 5 & 1) != 0;
+  const size_t length = field<size_t>(file, interpreter.layout->object_length());
+  const bool compact = (state_of_text(file) >> 3 & 1) != 0;
   uint64_t fingerprint = length;
   for (size_t back = 0; compact && back + 8 <= std::min<size_t>(length, 32); back += 8) {
     uint64_t letters = 0;
@@ -137,6 +137,12 @@ bool is_importing(Frame frame) {
     if (origin == Origin::kImportSystem) return true;
   }
   return false;
+}
+
+void keep_quiet_in_import(Frame frame) {
+  constexpr uint32_t kQuietInImport = 1 << 30;  // Our part of Actor::quiet.
+  uint32_t& quiet = the_world().me().quiet;
+  quiet = is_importing(frame) ? quiet | kQuietInImport : quiet & ~kQuietInImport;
 }
 
 Switch switch_at(Frame frame) {

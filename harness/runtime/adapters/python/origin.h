@@ -10,6 +10,8 @@ void note_program_without_file();
 
 // Whether the frame is part of importing a library. Nothing that the user wrote runs inside it at the moment.
 bool is_importing(Frame frame);
+// Before a step. The current thread is not preempted while it imports.
+void keep_quiet_in_import(Frame frame);
 
 enum class Switch : uint8_t {
   kNever,

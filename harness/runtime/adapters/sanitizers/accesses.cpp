@@ -144,11 +144,6 @@ void before_atomic(const Detour& detour, Caller& caller) {
   detail(left == old ? Text<32>("is ", from) : Text<32>(from, " becomes ", static_cast<uint32_t>(left)));
 }
 
-bool has_raced(uintptr_t site) {
-  const auto& sites = the_world().settings().racy_sites;
-  return racy_offsets[site % kPageSize] && std::find(sites.begin(), sites.end(), site_name(site)) != sites.end();
-}
-
 void before_read(const Detour&, Caller& caller) {
   if (!has_raced(caller.return_address) || !in_control() || is_alone()) return;
   step_on(caller, reinterpret_cast<const void*>(caller.argument[0]), OpKind::kMemory, Access::kRead, "read");
@@ -216,6 +211,11 @@ std::optional<Detour> detour_for(std::string_view function) {
   if (function.starts_with("write") || function == "vptr_update") return Detour{before_write};
   if (has_racy_sites && (function.starts_with("read") || function == "vptr_read")) return Detour{before_read};
   return std::nullopt;
+}
+
+bool has_raced(uintptr_t site) {
+  const auto& sites = the_world().settings().racy_sites;
+  return racy_offsets[site % kPageSize] && std::find(sites.begin(), sites.end(), site_name(site)) != sites.end();
 }
 
 uint64_t instrumented_writes() { return writes; }

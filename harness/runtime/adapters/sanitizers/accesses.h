@@ -12,5 +12,6 @@ namespace rankle::runtime::sanitizers {
 std::optional<Detour> detour_for(std::string_view function);
 
 void load_racy_sites();
+bool has_raced(uintptr_t site);
 
 }  // namespace rankle::runtime::sanitizers

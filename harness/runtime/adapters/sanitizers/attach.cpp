@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "runtime/adapters/sanitizers/accesses.h"
+#include "runtime/adapters/sanitizers/light/light.h"
 #include "runtime/adapters/sanitizers/openmp.h"
 #include "runtime/adapters/sanitizers/races.h"
 #include "runtime/base/elf_file.h"
@@ -37,6 +38,8 @@ bool present() { return __sanitizer_set_report_path != nullptr; }
 
 bool has_thread_sanitizer() { return __tsan_init != nullptr; }
 
+bool is_running() { return present() && !the_world().settings().light; }
+
 bool is_program_memory(uintptr_t address) {
   // Where tsan_platform.h has put the heap, in one version or another.
   if (address >= 0x7200'0000'0000 && address < 0x7c00'0000'0000) return true;
@@ -59,6 +62,8 @@ void attach() {
     refuse("only a library of the program is linked with ThreadSanitizer; link the program with -fsanitize=thread too");
   }
   load_racy_sites();
+  if (the_world().settings().light) return light::attach(module);
+  shared().station.has_thread_sanitizer = true;
   const ElfFile file(module.file());
   file.for_each_function([&](std::string_view name, const Elf64_Sym& symbol) {
     const uintptr_t function = module.bias() + symbol.st_value;

@@ -2,6 +2,7 @@
 //
 // Its pthread_create waits on a futex until the new thread has registered itself. Here the new thread does that at
 // once, within its parent's step, so that the search sees one spawn and one start, as in any other build.
+#include "runtime/adapters/sanitizers/light/light.h"
 #include "runtime/adapters/sanitizers/openmp.h"
 #include "runtime/core/hooks.h"
 #include "runtime/core/steps.h"
@@ -32,12 +33,13 @@ void lend_processor(ActorId self, ActorId other) {
 
 // The sanitizer starts it just before the program's first thread.
 bool is_background_thread(void* (*routine)(void*)) {
-  if (has_thread_sanitizer() && background == nullptr) background = routine;
+  if (has_thread_sanitizer() && is_running() && background == nullptr) background = routine;
   return routine == background;
 }
 
 bool expect_handshake(bool visible, uint64_t site) {
   auto& world = the_world();
+  if (has_thread_sanitizer() && !is_running()) return light::note_spawn(world.actors().size() - 1), false;
   if (has_thread_sanitizer()) openmp::attach();
   handshake = {has_thread_sanitizer(), visible, world.current(), world.actors().size() - 1, world.scene().step, site};
   return handshake.open;

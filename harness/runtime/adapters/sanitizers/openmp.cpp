@@ -125,6 +125,7 @@ void attach() {
                             file.starts_with("libomp.") || file.starts_with("libomp-");
     if (!is_runtime || !runtime_code.empty()) return;
     runtime_code = module.range(PF_X);
+    runtime::openmp::note_thread(runtime_code.begin);  // Its threads start in the sanitizer.
     ElfFile(module.file()).for_each_function([&](std::string_view name, const Elf64_Sym& symbol) {
       if (symbol.st_size >= kJumpSize && gives_order(name) && !contains(name, "."))
         must_detour(module.bias() + symbol.st_value, name, before_call);

@@ -67,6 +67,7 @@ RANKLE_ENTRY int pthread_create(pthread_t* handle, const pthread_attr_t* attribu
                                 void* argument) noexcept {
   if (!in_control()) return RANKLE_REAL(pthread_create)(handle, attributes, routine, argument);
   if (sanitizers::is_background_thread(routine)) return *handle = 0, 0;
+  openmp::note_thread(reinterpret_cast<uintptr_t>(routine));
   const bool visible = this_thread().next_kind != ActorKind::kService;
   int error = 0;
   {
