@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "page_assets.h"
+#include "reports/certainty.h"
 #include "reports/escape.h"
 #include "reports/formats.h"
 #include "reports/page_data.h"
@@ -64,6 +65,7 @@ std::string section_html(const Chapter& chapter, const Section& section, PageSta
   std::string html = fmt::format("<section><h3>{}</h3>", steps ? "Timeline" : markup_line(section.heading));
   if (steps)
     return html + figure_html("timeline", timeline_data(*chapter.finding, section.excerpt, stacks)) + "</section>\n";
+  if (section.topic == Topic::kOdds) html += certainty_svg(*chapter.finding);
   html += table_html(section.table, false);
   for (const Item& item : section.items) {
     html += fmt::format(R"(<div class="item{}"><p>{}</p>{}</div>)", item.nested ? " nested" : "",
@@ -87,7 +89,7 @@ std::string chapter_html(const Chapter& chapter) {
   };
   add_topic(Topic::kCause);
   if (!graph.empty()) html += "<section><h3>The wait-for graph</h3>" + figure_html("graph", graph) + "</section>\n";
-  for (const Topic topic : {Topic::kSteps, Topic::kWaits, Topic::kBackground, Topic::kReplay}) add_topic(topic);
+  for (const Topic topic : {Topic::kSteps, Topic::kOdds, Topic::kWaits, Topic::kBackground, Topic::kReplay}) add_topic(topic);
   for (const trace::StackId stack : stacks.ids()) {
     const std::vector<StackLine> lines = fold(stack_of(*chapter.finding, stack));
     if (lines.empty()) continue;

@@ -15,7 +15,8 @@ namespace {
 
 constexpr std::chrono::milliseconds kRedrawEvery{100};
 constexpr std::chrono::seconds kLineEvery{10};
-constexpr double kSecondsToEstimate = 10;
+constexpr double kSecondsToEstimate = 5;
+constexpr uint64_t kSchedulesToEstimate = 4;
 constexpr double kLongSearch = 120;
 constexpr double kSecondsOfAQuickSearch = 3;
 constexpr std::string_view kEraseLine = "\r\x1b[K";
@@ -40,15 +41,17 @@ Progress::~Progress() {
 }
 
 void Progress::update(const trace::Result& so_far, Clock::time_point now) {
+  if (!first_) first_ = {now, so_far.schedules};
   if (now - last_ < (redraws_ ? kRedrawEvery : kLineEvery)) return;
   last_ = now;
   const double seconds = std::chrono::duration<double>(now - started_).count();
   std::string line =
       fmt::format("{}{} of {}, {} distinct, {}, {:.0f}s", label_, so_far.schedules, count_of(planned_, "schedule"),
                   so_far.distinct, count_of(so_far.findings.size(), "finding"), seconds);
-  const double left =
-      so_far.schedules == 0 ? 0 : seconds / so_far.schedules * (planned_ - std::min(planned_, so_far.schedules));
-  if (left >= kLongSearch && seconds >= kSecondsToEstimate && !std::exchange(estimated_, true)) {
+  const double timed = std::chrono::duration<double>(now - first_->time).count();
+  const uint64_t done = so_far.schedules - std::min(so_far.schedules, first_->schedules);
+  const double left = done < kSchedulesToEstimate ? 0 : timed / done * (planned_ - std::min(planned_, so_far.schedules));
+  if (left >= kLongSearch && timed >= kSecondsToEstimate && !std::exchange(estimated_, true)) {
     say(fmt::format(
         "the search may take {:.0f} more minutes; --schedules or --time-limit bounds it, and Ctrl-C ends it",
         left / 60));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <string>
 
 #include "trace/finding.h"
@@ -35,6 +36,12 @@ class Progress {
   bool estimated_ = false;
   Clock::time_point started_ = Clock::now();
   Clock::time_point last_ = started_;
+  // The program's start-up lies before the first update, and says nothing of the rate.
+  struct Mark {
+    Clock::time_point time;
+    uint64_t schedules;
+  };
+  std::optional<Mark> first_;
 };
 
 }  // namespace rankle::reports

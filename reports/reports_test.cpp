@@ -201,7 +201,7 @@ TEST(Progress, PrintsAFewPlainLinesIntoAPipe) {
   const std::string text = trace::read_file("/proc/self/fd/" + std::to_string(ends[0]));
   close(ends[0]);
   EXPECT_EQ(text,
-            "racy: the search may take 17 more minutes; --schedules or --time-limit bounds it, and Ctrl-C ends it\n"
+            "racy: the search may take 16 more minutes; --schedules or --time-limit bounds it, and Ctrl-C ends it\n"
             "racy: 10 of 1,000 schedules, 0 distinct, 0 findings, 10s\n");
 }
 

@@ -40,6 +40,8 @@ void for_each_field(Self& self, Visit&& visit) {
     RANKLE_FIELD(differs);
   } else if constexpr (std::is_same_v<Type, trace::CriticalPair>) {
     RANKLE_FIELD(first), RANKLE_FIELD(second);
+  } else if constexpr (std::is_same_v<Type, trace::Odds>) {
+    RANKLE_FIELD(step), RANKLE_FIELD(runs), RANKLE_FIELD(failures);
   } else if constexpr (std::is_same_v<Type, trace::Gap>) {
     RANKLE_FIELD(what), RANKLE_FIELD(could_hide_bug);
   } else if constexpr (std::is_same_v<Type, trace::Expectation>) {
@@ -50,7 +52,7 @@ void for_each_field(Self& self, Visit&& visit) {
     RANKLE_FIELD(preemptions), RANKLE_FIELD(schedule), RANKLE_FIELD(replay_command), RANKLE_FIELD(actors);
     RANKLE_FIELD(waits), RANKLE_FIELD(evidence), RANKLE_FIELD(stalls), RANKLE_FIELD(rank_operations);
     RANKLE_FIELD(critical_pair), RANKLE_FIELD(notes), RANKLE_FIELD(output), RANKLE_FIELD(delay);
-    RANKLE_FIELD(advice);
+    RANKLE_FIELD(advice), RANKLE_FIELD(certainty);
   } else {
     static_assert(std::is_same_v<Type, trace::Result>);
     RANKLE_FIELD(verdict), RANKLE_FIELD(name), RANKLE_FIELD(command), RANKLE_FIELD(reason), RANKLE_FIELD(exhaustive);

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "reports/cause.h"
+#include "reports/certainty.h"
 #include "reports/reports.h"
 #include "reports/stacks.h"
 #include "reports/words.h"
@@ -174,6 +175,7 @@ Chapter finding_chapter(const Result& result, const Finding& finding) {
   Section fix{"The usual fix"};
   for (std::string& advice : advice_for(finding)) fix.items.push_back({std::move(advice)});
   add_section(chapter, std::move(fix));
+  add_section(chapter, certainty_section(finding));
   add_section(chapter, waits_section(finding));
   if (!is_stall) add_sections(chapter, stall_sections(finding));
   add_section(chapter, pauses_section(finding));

@@ -25,7 +25,7 @@ struct Cell {
 
 using Table = std::vector<std::vector<Cell>>;  // The first row is the header. All rows have one length.
 
-enum class Topic : uint8_t { kCause, kWaits, kSteps, kBackground, kReplay };
+enum class Topic : uint8_t { kCause, kOdds, kWaits, kSteps, kBackground, kReplay };
 
 struct Section {
   std::string heading;

@@ -11,10 +11,10 @@
 #include "explorer/divergence.h"
 #include "explorer/exhaust.h"
 #include "explorer/explain.h"
+#include "explorer/inquiry.h"
 #include "explorer/light_search.h"
 #include "explorer/pool.h"
 #include "explorer/replay.h"
-#include "explorer/shrink.h"
 #include "explorer/surveyor.h"
 
 namespace rankle::explorer {
@@ -324,76 +324,19 @@ class Search {
     return false;
   }
 
-  void note(const std::string& sentence) const {
-    if (options_.on_note) options_.on_note(sentence);
-  }
-
-  // Two thirds of the time are for shrinking, and the rest for the critical pair.
-  Shrunk shrink_in_time(const Run& found) {
-    constexpr double kSecondsBetweenNotes = 10;
-    const double began = session_.seconds();
-    const double limit = static_cast<double>(options_.shrink_limit) / trace::kSecond;
-    double noted = began;
-    return shrink(pool_->first(), found, [&](const Run& best, bool seeks_pair) {
-      const double now = session_.seconds();
-      if (now - noted >= kSecondsBetweenNotes) {
-        noted = now;
-        note(fmt::format("shrinking: {} of {} preemptions are left after {:.0f}s", best.preemptions, found.preemptions,
-                         now - began));
-      }
-      if (now - began < limit * (seeks_pair ? 1 : 2.0 / 3)) return true;
-      remarks_.insert("Shrinking ended at --shrink-limit, so another run may report other steps.");
-      return false;
-    });
-  }
-
   void explain(const Run& found) {
-    Launch launch = launch_;
-    launch.must_finish = true;
-    const bool shrinks =
-        options_.shrink && found.choices.turns.size() + found.choices.picks.size() > 1 && !session_.must_stop();
-    note(fmt::format("schedule {} gave a {}{}{}", found.index, name_of(found.kind), found.summary.empty() ? "" : ": ",
-                     found.summary));
-    const Shrunk shrunk = shrinks ? shrink_in_time(found) : Shrunk{found};
-    const Run& run = shrunk.run;
-    Replayed replayed = replay_in_detail(session_, launch, Mode::kReplay, run.choices);
-    trace::Finding& finding = replayed.finding;
-    if (replayed.run.ending == Ending::kRunning) {
-      finding = {
-          .kind = run.kind, .summary = "interrupted before it was explained; replay it", .trace_hash = run.trace_hash};
-    } else if (replayed.run.ending != run.ending || replayed.run.kind != run.kind ||
-               replayed.run.trace_hash != run.trace_hash) {
-      result_.reason = fmt::format("schedule {} gave a {} that did not replay: {}", found.index, name_of(run.kind),
-                                   explain_divergence(session_, launch, run.choices));
+    Inquiry inquiry = inquire(session_, launch_, [&]() -> Worker& { return pool_->first(); }, options_, found, out_);
+    if (inquiry.was_cut_short)
+      remarks_.insert("Shrinking ended at --shrink-limit, so another run may report other steps.");
+    if (!inquiry.trouble.empty()) {
+      result_.reason = inquiry.trouble;
       over_ = true;
       return;
     }
-    const std::optional<CriticalSteps>& critical = shrunk.critical_steps;
-    if (critical) add_pair(finding, *critical);
-    finding.found_at = found.index;
-    save_schedule(session_, run,
-                  critical ? std::optional(critical->passing ? critical->first : critical->second) : std::nullopt, out_,
-                  replayed);
     if (is_race(found) && options_.keep_going) go_past(found);
-    if (result_.findings.empty()) outputs_ = std::move(replayed.outputs);
-    result_.findings.push_back(std::move(finding));
+    if (result_.findings.empty()) outputs_ = std::move(inquiry.outputs);
+    result_.findings.push_back(std::move(inquiry.finding));
     causes_.push_back(found.cause);
-  }
-
-  void add_pair(trace::Finding& finding, const CriticalSteps& steps) {
-    const trace::Finding passing =
-        steps.passing ? replay_in_detail(session_, launch_, Mode::kReplay, *steps.passing).finding : trace::Finding();
-    const std::vector<trace::Step>& others = steps.passing ? passing.steps : finding.steps;
-    const auto first = std::ranges::find(finding.steps, steps.first, &trace::Step::index);
-    const auto second = std::ranges::find(others, steps.second, &trace::Step::index);
-    if (first == finding.steps.end() || second == others.end()) return;
-    finding.critical_pair = {*first, *second};
-    if (!steps.passing) return;
-    trace::Step& untaken = finding.critical_pair->second;
-    untaken.index = finding.steps.back().index + 1;
-    untaken.detail = "not reached in time";
-    if (untaken.stack == trace::kNone) return;
-    finding.stacks.push_back(passing.stacks[std::exchange(untaken.stack, finding.stacks.size())]);
   }
 
   void report_progress(uint64_t schedules) {

@@ -38,6 +38,8 @@ enum class Debugger : uint8_t { kNone, kGdb, kRr };
 struct ReplayOptions {
   // Follow the schedule where it fits, instead of calling a run that leaves it inconclusive.
   bool as_guide = false;
+  // Say of a run that leaves it what it gives as a guide.
+  bool looks_further = true;
   bool kernel_threads = false;
   Debugger debugger = Debugger::kNone;
   std::optional<uint64_t> stop_at;

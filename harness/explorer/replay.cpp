@@ -8,6 +8,7 @@
 #include "explorer/explain.h"
 #include "explorer/explorer.h"
 #include "explorer/sanitizer.h"
+#include "explorer/window.h"
 #include "trace/files.h"
 
 namespace rankle::explorer {
@@ -32,6 +33,7 @@ Replayed replay_on(const Session& session, Worker& worker, world::Mode mode, con
   replayed.outputs = Outputs(session, worker);
   replayed.unsearched = unsearched_in(worker.world());
   replayed.hash_after_script = worker.world().state().hash_after_script;
+  replayed.checkpoint = worker.world().state().last_clean_step;
   replayed.finding = read_finding(worker, replayed.run);
   if (replayed.run.ending == Ending::kFinding) {
     const bool is_race = replayed.run.kind == trace::FindingKind::kDataRace;
@@ -52,6 +54,26 @@ Replayed replay_in_gdb(const Session& session, world::Mode mode, const trace::Sc
   return replayed;
 }
 
+// The guide's run passed. If the old window still gives a finding, that run takes its place.
+std::string try_old_window(const Session& session, const Launch& launch, const trace::Schedule& schedule,
+                           Replayed& guided) {
+  if (!schedule.window) return "It has no critical pair, so only its order was followed, where that fitted.";
+  const WindowTrial trial = try_window(session, launch, *schedule.window, guided);
+  if (trial.failing) guided = replay_in_detail(session, launch, world::Mode::kReplay, *trial.failing);
+  return trial.sentence;
+}
+
+// What becomes of a schedule that no longer fits, when it is followed where it does.
+std::string outlook(const trace::Schedule& schedule, ReplayOptions options, const std::string& out) {
+  options.as_guide = true;
+  const trace::Result guided = replay(schedule, options, out);
+  if (guided.verdict == trace::Verdict::kPass && guided.behind_fault == 0) return guided.notes.front();
+  if (guided.findings.empty()) return "";
+  const trace::Finding& finding = guided.findings.front();
+  return fmt::format("Followed where it fits, it still gives a {}: {}", name_of(finding.kind),
+                     finding.replay_command);
+}
+
 }  // namespace
 
 Replayed replay_in_detail(const Session& session, Launch launch, world::Mode mode, const trace::Choices& choices) {
@@ -61,7 +83,7 @@ Replayed replay_in_detail(const Session& session, Launch launch, world::Mode mod
 }
 
 void save_schedule(const Session& session, const Run& run, std::optional<uint64_t> critical_step,
-                   const std::string& out, Replayed& replayed) {
+                   const std::optional<trace::Window>& window, const std::string& out, Replayed& replayed) {
   trace::Finding& finding = replayed.finding;
   trace::Schedule schedule{session.program.command, session.options, run.choices, run.kind, run.trace_hash};
   std::vector<std::string>& absent = schedule.options.absent_paths;
@@ -71,6 +93,7 @@ void save_schedule(const Session& session, const Run& run, std::optional<uint64_
     if (path.find('\n') == path.npos && (bytes += path.size() + 1) <= trace::kMostAbsentBytes) absent.push_back(path);
   }
   schedule.critical_step = critical_step.value_or(run.steps - 1);
+  schedule.window = window;
   const std::string text = trace::format_schedule(schedule);
   // Different programs, and different findings, can take the same steps.
   const std::string stem = fmt::format("{}-{:08x}", name_of(run.kind), run.trace_hash >> 32);
@@ -102,6 +125,9 @@ trace::Result replay(const trace::Schedule& schedule, const ReplayOptions& optio
           ? replay_in_gdb(session, mode, schedule, options)
           : replay_in_detail(session, {.kernel_threads = options.kernel_threads}, mode, schedule.choices);
   const Run& run = replayed.run;
+  const bool tries_window = options.as_guide && options.debugger == Debugger::kNone && run.ending == Ending::kPass;
+  const std::string trial =
+      tries_window ? try_old_window(session, {.kernel_threads = options.kernel_threads}, schedule, replayed) : "";
   trace::Result result{.command = schedule.command.argv,
                        .verdict = trace::Verdict::kInconclusive,
                        .interrupted = interrupted(),
@@ -119,16 +145,21 @@ trace::Result replay(const trace::Schedule& schedule, const ReplayOptions& optio
     result.reason = fmt::format(
         "the replay left its schedule: {}. The program or its input has changed; search again with `rankle run`",
         run.ending == Ending::kLeftSchedule ? run.summary : "it took other steps than the recorded ones");
+    if (options.looks_further && options.debugger == Debugger::kNone) {
+      if (const std::string sentence = outlook(schedule, options, out); !sentence.empty())
+        result.notes.insert(result.notes.begin(), sentence);
+    }
   } else if (run.ending == Ending::kFinding) {
     result.verdict = trace::Verdict::kFail;
     result.notes.clear();
-    save_schedule(session, run, run.trace_hash == schedule.trace_hash ? schedule.critical_step : std::nullopt, out,
+    save_schedule(session, run, run.trace_hash == schedule.trace_hash ? schedule.critical_step : std::nullopt, schedule.window, out,
                   replayed);
     result.findings.push_back(std::move(replayed.finding));
   } else {
     result.verdict = trace::Verdict::kPass;
     result.behind_fault = run.ending == Ending::kBehindFault ? 1 : 0;
   }
+  if (tries_window) result.notes.insert(result.notes.begin(), trial);
   for (std::string& sentence : replayed.outputs.deliver()) result.notes.push_back(std::move(sentence));
   if (!recording.empty()) result.notes.push_back(recording);
   return result;

@@ -78,13 +78,24 @@ class PairFinder {
     if (trials_.spent() || !Trials::passes(reorder(first, second))) return std::nullopt;
     for (uint64_t too_late = firsts.end; first + 1 < too_late && !trials_.spent();) {
       const uint64_t middle = (first + too_late) / 2;
-      (Trials::passes(reorder(middle, second)) ? first : too_late) = middle;
+      const std::optional<uint64_t> later = passing_near(middle, too_late, second);
+      (later ? first : too_late) = later.value_or(middle);
     }
     // A guide skips what does not fit, so a run may have passed only because a lock kept it from the new order. Then
     // the step that took the lock, a little earlier, is the one.
     for (uint64_t back = 0; back <= std::min(kMostStepsBack, first - firsts.begin); ++back) {
       const uint64_t earliest = earliest_second(first - back, seconds);
       if (!trials_.spent() && decides(first - back, earliest)) return CriticalSteps{first - back, earliest};
+    }
+    return std::nullopt;
+  }
+
+  // While a lock is held the new order cannot be had, and that says nothing about the steps after its release.
+  std::optional<uint64_t> passing_near(uint64_t first, uint64_t end, uint64_t second) {
+    for (end = std::min(end, first + kStepsUnderALock); first < end && !trials_.spent(); ++first) {
+      const Run run = reorder(first, second);
+      if (Trials::passes(run)) return first;
+      if (steps_from(run, first, actor_) > 0 || !goes_early_) break;
     }
     return std::nullopt;
   }

@@ -259,6 +259,14 @@ Run Worker::run(world::Mode mode, const trace::Choices& script, bool hasty) {
   return run;
 }
 
+Run Worker::go_on_at_random(const trace::Choices& start, uint64_t number, bool hasty) {
+  give_order(world::Mode::kSearch, start, number, hasty);
+  world().next_order().strategy = number % 2 == 0 ? search::Strategy::kRandom : search::Strategy::kPos;
+  run_from_checkpoint();
+  world().next_order().strategy = launch_.strategy;
+  return outcome();
+}
+
 Batch Worker::search(uint64_t first, uint64_t last) {
   give_order(world::Mode::kSearch, {}, first, false);
   station().last_index = last;

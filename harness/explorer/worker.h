@@ -40,6 +40,8 @@ class Worker final : public Runner {
   // Runs the program up to a step of its start-up, from where it is then forked. False if it never got there.
   bool freeze(uint64_t step);
   Run run(world::Mode mode, const trace::Choices& script, bool hasty) override;
+  // Follows `start`, and then makes random choices, which differ with `number`.
+  Run go_on_at_random(const trace::Choices& start, uint64_t number, bool hasty);
   // Searches from `first`, and may go on up to `last`.
   Batch search(uint64_t first, uint64_t last);
   bool is_fast() const { return stays_; }

@@ -98,6 +98,13 @@ struct CriticalPair {
   Step second;
 };
 
+// Of some runs that followed the schedule up to a step and went on at random, how many gave this kind of finding.
+struct Odds {
+  uint64_t step = 0;  // The first that was not followed.
+  uint32_t runs = 0;
+  uint32_t failures = 0;
+};
+
 struct Finding {
   FindingKind kind = FindingKind::kFailure;
   std::string summary;  // One line.
@@ -117,6 +124,7 @@ struct Finding {
   std::vector<Stall> stalls;
   std::vector<RankOperation> rank_operations;
   std::optional<CriticalPair> critical_pair;
+  std::vector<Odds> certainty;  // By step.
   std::vector<std::string> advice;  // The usual fix for this shape of bug.
   std::vector<std::string> notes;
   std::string output;  // The end of what the program printed. Any bytes.

@@ -62,6 +62,14 @@ struct Choices {
   bool operator==(const Choices&) const = default;
 };
 
+// The critical pair, in terms that outlast a change to the program: one actor stood still while the other ran.
+struct Window {
+  ActorId paused = 0;
+  std::string paused_in;  // A function.
+  ActorId runner = 0;
+  std::string runner_in;
+};
+
 struct Schedule {
   Command command;
   RunOptions options;
@@ -69,6 +77,7 @@ struct Schedule {
   std::optional<FindingKind> kind;  // What the schedule gave when it was recorded.
   uint64_t trace_hash = 0;
   std::optional<uint64_t> critical_step;  // Where a debugger stops.
+  std::optional<Window> window;
 };
 
 // All of these throw UsageError.

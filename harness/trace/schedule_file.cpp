@@ -101,6 +101,11 @@ Schedule from_json(const Json& json) {
   if (json.contains("kind")) schedule.kind = parse_finding_kind(json["kind"].get<std::string>());
   schedule.trace_hash = to_hash(json.at("trace_hash").get<std::string>());
   if (json.contains("critical_step")) schedule.critical_step = json["critical_step"].get<uint64_t>();
+  if (json.contains("window")) {
+    const Json& window = json["window"];
+    schedule.window = {window.at("paused").get<ActorId>(), to_bytes(window.at("paused_in")),
+                       window.at("runner").get<ActorId>(), to_bytes(window.at("runner_in"))};
+  }
   return schedule;
 }
 
@@ -127,6 +132,12 @@ std::string format_schedule(const Schedule& schedule) {
   if (schedule.kind) json["kind"] = name_of(*schedule.kind);
   json["trace_hash"] = fmt::format("{:016x}", schedule.trace_hash);
   if (schedule.critical_step) json["critical_step"] = *schedule.critical_step;
+  if (const std::optional<Window>& window = schedule.window) {
+    json["window"] = {{"paused", window->paused},
+                      {"paused_in", from_bytes(window->paused_in)},
+                      {"runner", window->runner},
+                      {"runner_in", from_bytes(window->runner_in)}};
+  }
   std::vector<uint32_t> turns;
   for (const Turn& turn : schedule.choices.turns) turns.insert(turns.end(), {turn.actor, turn.steps});
   json["turns"] = turns;

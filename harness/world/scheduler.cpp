@@ -278,6 +278,8 @@ bool World::is_in_share(uint64_t one_in, std::string_view purpose) const {
 }
 
 const trace::Pick* World::find_scripted(const trace::Pick& pick) const {
+  // Where the strategy has taken over, only the picks for the whole schedule still hold.
+  if (state_.searcher_on && (state_.script_done || order_.script.turns.empty()) && pick.actor != kNone) return nullptr;
   const auto& picks = order_.script.picks;
   const auto* found = std::lower_bound(picks.begin(), picks.end(), pick, [](const auto& a, const auto& b) {
     return a.actor != b.actor ? a.actor < b.actor : a.ordinal < b.ordinal;

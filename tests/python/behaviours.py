@@ -113,6 +113,25 @@ def spins_on_a_flag(bad):
     together(spin, finish)
 
 
+def tasks_wait_for_each_other(bad):
+    import asyncio
+
+    async def transfer(first, second):
+        async with first:
+            await asyncio.sleep(0)
+            async with second:  # the second lock
+                pass
+
+    async def main():
+        a, b = asyncio.Lock(), asyncio.Lock()
+        await asyncio.gather(
+            asyncio.create_task(transfer(a, b), name="forth"),
+            asyncio.create_task(transfer(*((b, a) if bad else (a, b))), name="back"),
+        )
+
+    asyncio.run(main())
+
+
 def race_in_a_package(bad):
     import installed
 

@@ -66,7 +66,8 @@ Result replay_kept(const Check& check, const std::string& path, const std::strin
                    std::vector<std::string>& notes) {
   trace::Schedule schedule = trace::load_schedule(path);
   schedule.command = check.command;
-  explorer::ReplayOptions options{.kernel_threads = check.search.kernel_threads,
+  explorer::ReplayOptions options{.looks_further = false,
+ .kernel_threads = check.search.kernel_threads,
                                   .environment = check.search.environment};
   Result result = explorer::replay(schedule, options, folder);
   const bool fits = result.verdict != Verdict::kInconclusive;
@@ -83,6 +84,7 @@ Result replay_kept(const Check& check, const std::string& path, const std::strin
     notes.push_back(fmt::format("The kept schedule {} fits and passes.", name));
   } else {
     notes.push_back(fmt::format("The kept schedule {} no longer fits. It was a guide, and is not a pass.", name));
+    if (result.verdict == Verdict::kPass && result.behind_fault == 0) notes.back() += " " + result.notes.front();
   }
   if (!fits && result.verdict != Verdict::kPass) fmt::print(stderr, "{}: {}\n", check.name, notes.back());
   return result;

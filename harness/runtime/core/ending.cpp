@@ -2,6 +2,7 @@
 // in its own process what it waits for.
 #include "runtime/base/buffer.h"
 #include "runtime/base/syscall.h"
+#include "runtime/core/hooks.h"
 #include "runtime/core/steps.h"
 #include "runtime/core/zygote.h"
 
@@ -54,6 +55,7 @@ void describe(ActorId self) {
   for (const ActorId blocker : report.blockers) {
     world.journal().add(world::Note{.kind = NoteKind::kBlocker, .actor = blocker});
   }
+  if (world.settings().detailed && is_hang(world.state().outcome.ending)) python::describe_tasks();
 }
 
 // Gives the processor to the first live actor from `first` on, or concludes.

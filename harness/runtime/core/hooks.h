@@ -38,6 +38,8 @@ extern bool (*on_sync_call)(SyncCall call, void* object, void* mutex, int& answe
 extern bool (*before_step)(const Op* op);
 // Whether a yield is only part of a lock's short spin before it sleeps, and is left out.
 bool is_spinning_on_lock();
+// For a thread that hangs: notes where the tasks of its event loop wait, if it runs one.
+void describe_tasks();
 // The bytecode that the current thread runs, or nothing. CPython keeps counters in it that say nothing of the program.
 AddressRange running_bytecode();
 // Fills `frames`, innermost first, from the native ones and the interpreter's. False if this is not Python.

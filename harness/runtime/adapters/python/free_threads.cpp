@@ -72,11 +72,8 @@ bool is_spinning_on_lock() {
 
 bool switch_at_instructions() {
   const Quiet quiet;
-  constexpr int kExpression = 258;  // Py_eval_input
-  Object* builtins = interpreter.import_module("builtins");
-  none = Attribute(builtins, "None").get();  // It is immortal.
-  const Attribute names(builtins, "__dict__");
-  Object* set_up = interpreter.evaluate(kSetUp, kExpression, names.get(), names.get(), nullptr);
+  none = evaluate("None");  // It is immortal.
+  Object* set_up = evaluate(kSetUp);
   Object* callback = interpreter.new_function(&kCallback, nullptr, nullptr);
   Object* table = set_up != nullptr ? interpreter.call(set_up, callback, nullptr) : nullptr;
   if (table == nullptr) lose_control("rankle needs tool 4 of sys.monitoring to switch between free threads");

@@ -194,6 +194,8 @@ void note_shared_memory() {
   if (state.gil != nullptr) ask_for_gil();
 }
 
+bool is_gil_free() { return state.gil != nullptr && state.gil->locked == 0; }
+
 bool has_rivals(const ThreadState* thread) {
   return thread != nullptr && (state.shares_memory || has_other_threads(thread));
 }

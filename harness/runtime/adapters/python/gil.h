@@ -18,6 +18,9 @@ inline bool starts_python_thread(const Op& op) { return op.kind == OpKind::kSpaw
 // From now on another process may see what this one's Python code does, so even a lone thread has scheduling points.
 void note_shared_memory();
 
+// False in a build that has none.
+bool is_gil_free();
+
 bool has_other_threads(const ThreadState* thread);
 // Whether anybody could see how far this thread's Python code has come.
 bool has_rivals(const ThreadState* thread);

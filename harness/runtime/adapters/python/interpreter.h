@@ -40,6 +40,7 @@ struct Interpreter {
   Object* (*from_long)(long);
   void (*release)(Object*);
   void (*clear_error)();
+  Object* (*new_dictionary)();
   const char* (*bytes)(Object*);
   Object* (*evaluate)(const char* source, int kind, Object* globals, Object* locals, void* flags);
   // Only in free-threaded builds, where each thread has its own copy of the bytecode.

@@ -15,6 +15,14 @@ bool is_thread_start(Frame frame) {
 
 }  // namespace
 
+Object* evaluate(const char* expression) {
+  constexpr int kExpression = 258;  // Py_eval_input
+  Object* names = interpreter.new_dictionary();
+  Object* value = interpreter.evaluate(expression, kExpression, names, names, nullptr);
+  interpreter.release(names);
+  return value;
+}
+
 void name_new_thread(Frame creator) {
   if (creator && is_thread_start(creator)) {
     the_world().name_actor(the_world().actors().size() - 1, Attribute(creator.first_argument(), "_name").text());

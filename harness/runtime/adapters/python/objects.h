@@ -34,6 +34,9 @@ class Attribute {
   Object* value_;
 };
 
+// The value of an expression, or null.
+Object* evaluate(const char* expression);
+
 // Gives the newest actor the name of its threading.Thread. `creator` has just started it, and holds the GIL.
 void name_new_thread(Frame creator);
 

@@ -1,0 +1,35 @@
+"""What rankle works out about a finding by running it again: its odds, its window, and its fewest preemptions."""
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def account(compiled):
+    return compiled("account.cpp", "-O1")
+
+
+def test_the_curve_rises_to_certainty_at_the_second_read(rankle, account):
+    found = rankle.finds("failure", account, "racy", names=["When it became certain", "Every run failed after step"])
+    assert "read_balance" in found.brief.split("Then")[0]
+    curve = found.finding["certainty"]
+    assert curve[0]["failures"] < curve[0]["runs"]
+    late = [point for point in curve if point["step"] > found.finding["critical_pair"]["first"]["index"]]
+    assert late and all(point["failures"] == point["runs"] for point in late)
+    page = rankle("report", found.out, "--format", "html").stdout
+    assert page.count("<circle") == len(curve)
+
+
+@pytest.mark.parametrize(
+    ("form", "words", "status"), [("fixed", "the program survived", 0), ("unlocks_early", "still gives a failure", 1)]
+)
+def test_a_replay_on_a_changed_program_tries_the_window(rankle, account, form, words, status):
+    schedule = rankle.finds("failure", account, "racy").schedule
+    again = rankle("replay", schedule, "--", account, form)
+    assert again.status == 3 and words in again.brief, str(again)
+    assert rankle("replay", schedule, "--as-guide", "--", account, form).status == status
+
+
+def test_a_lost_update_after_a_million_steps_keeps_few_preemptions(rankle, account):
+    found = rankle.run(account, "racy", 170_000)
+    assert found.finding["critical_pair"]["first"]["index"] > 1_000_000
+    assert found.finding["preemptions"] <= 3
