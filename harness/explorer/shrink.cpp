@@ -13,6 +13,7 @@ namespace {
 using trace::Turn;
 
 constexpr size_t kManyTurns = 16;
+constexpr uint32_t kLongTurn = 1000;  // An actor with fewer steps has seldom had to give way.
 constexpr uint32_t kUntilItWaits = UINT32_MAX;
 
 uint32_t add_steps(uint32_t a, uint32_t b) { return a > kUntilItWaits - b ? kUntilItWaits : a + b; }
@@ -41,7 +42,8 @@ Turns gather(std::span<const Turn> turns, bool by_last) {
 class Shrinker {
  public:
   Shrinker(Runner& runner, const Run& failing, const HasTime& has_time)
-      : trials_(runner, failing,
+      : runner_(runner),
+        trials_(runner, failing,
                 {.runs = 400,
                  .steps = 20'000'000,
                  .fewest_runs = 100,
@@ -118,6 +120,11 @@ class Shrinker {
     const auto pooled = [&](size_t count) {
       Turns script = gather(std::span(all).first(count), false);
       const auto size = static_cast<uint32_t>(script.size());
+      if (std::ranges::any_of(script, [](const Turn& turn) { return turn.steps >= kLongTurn; })) {
+        trials_.run({{all.begin(), all.begin() + count}, best_.choices.picks});
+        const auto& actors = runner_.world().actors();
+        for (Turn& turn : script) turn.steps -= turn.actor < actors.size() ? actors[turn.actor].scripted_returns : 0;
+      }
       script.insert(script.end(), all.begin() + count, all.end());
       return attempt_choices({std::move(script), best_.choices.picks, size});
     };
@@ -185,6 +192,7 @@ class Shrinker {
     }
   }
 
+  Runner& runner_;
   Trials trials_;
   Run best_;
   std::unordered_set<uint64_t> tried_;

@@ -15,7 +15,8 @@ constexpr uint32_t kFarEnough = 1 << 30;
 constexpr size_t kMostTurns = 24;  // The rest of a shrunk run is polling, or comes long after the damage.
 
 void append(Turns& turns, Turn turn) {
-  if (!turns.empty() && turns.back().actor == turn.actor) {
+  // In a turn without an end, an actor that gives way does wait.
+  if (!turns.empty() && turns.back().actor == turn.actor && std::max(turn.steps, turns.back().steps) < kFarEnough) {
     turns.back().steps += turn.steps;
   } else {
     turns.push_back(turn);
@@ -33,7 +34,7 @@ bool starts_with(const Turns& turns, const Turns& start) {
 class PairFinder {
  public:
   PairFinder(Runner& runner, const Run& failing, const std::function<bool()>& has_time)
-      : trials_(runner, failing, {.runs = 100, .steps = 5'000'000, .fewest_runs = 60, .has_time = has_time}),
+      : trials_(runner, failing, {.runs = 100, .steps = 5'000'000, .fewest_runs = 80, .has_time = has_time}),
         choices_(failing.choices) {
     for (const Turn& turn : turns()) begins_.push_back(begins_.back() + turn.steps);
   }

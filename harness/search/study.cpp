@@ -22,6 +22,8 @@ void Study::on_step(const Scene& scene, ActorId actor, uint64_t point) {
   const trace::Op& op = scene.actors[actor].op;
   // Python's switch points are too many to try one by one, and a join has no order to vary.
   in_event_ = point != 0 && op.kind != OpKind::kProceed && op.kind != OpKind::kJoin && !events_.full();
+  // A long run keeps its last room for points that it has not passed lately. `told_` is free until the end.
+  if (in_event_ && events_.size() >= events_.capacity() / 2) in_event_ = told_.add(use_id(actor, point));
   if (in_event_) {
     const bool life_event = is_life_event(op.kind);
     events_.push_back({point, actor, life_event ? kNone : op.object, trail_.size(), op.access == trace::Access::kWrite,
@@ -47,6 +49,7 @@ void Study::extend_trail(uint32_t item) {
 }
 
 void Study::end(const Scene& scene, const Knowledge& knowledge, Tidings& tidings) {
+  if (events_.size() >= events_.capacity() / 2) told_.clear();
   find_contested(scene, knowledge);
   for (uint32_t index = 0; index < events_.size(); ++index) examine(scene, knowledge, index);
   tell_uses(scene, knowledge);

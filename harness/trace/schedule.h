@@ -58,6 +58,7 @@ struct Choices {
   std::vector<Turn> turns;
   std::vector<Pick> picks;
   // For a guide: the first turns, one for each actor, are taken in any order, with a switch only where one must wait.
+  // They do not count the steps with which an actor comes back from giving way, whose number depends on the order.
   uint32_t pooled_turns = 0;
   bool operator==(const Choices&) const = default;
 };

@@ -58,6 +58,7 @@ struct Actor {
   uint32_t quiet = 0;
   uint32_t steps = 0;
   uint32_t pooled_steps = 0;
+  uint32_t scripted_returns = 0;  // Steps of the script with which it came back from giving way.
   uint32_t choices = 0;
   uint32_t children = 0;
   uint32_t channels = 0;

@@ -14,6 +14,13 @@ constexpr uint32_t kSettlingPolls =
 constexpr uint64_t kShutdownShare = 8;
 constexpr uint64_t kLibraryShare = 4;
 
+// An actor that gave way of itself need not wait for one that a script holds back. A turn without an end would let a
+// spinning actor keep the processor.
+bool may_cut_short(const Actor& actor, const trace::Turn& turn) {
+  constexpr uint32_t kEndless = 1 << 30;
+  return actor.state == ActorState::kBlocked && actor.timer == Timer::kFairness && turn.steps < kEndless;
+}
+
 }  // namespace
 
 void World::make_runnable(ActorId actor) {
@@ -133,10 +140,17 @@ ActorId World::pick_from_pool() {
     if (turn.actor >= actors_.size() || actors_[turn.actor].pooled_steps >= turn.steps) continue;
     any_left |= actors_[turn.actor].state != ActorState::kFinished;
     if (!scene_.can_run(turn.actor)) continue;
-    ++actors_[turn.actor].pooled_steps;
+    if (!returns_from_giving_way(turn.actor)) ++actors_[turn.actor].pooled_steps;
     return turn.actor;
   }
   if (any_left && pick_without_preempting() == kNone) return kNone;  // Time has to pass first.
+  for (const trace::Turn& turn : std::span(turns.begin(), order_.pooled_turns)) {
+    if (turn.actor >= actors_.size() || actors_[turn.actor].pooled_steps >= turn.steps ||
+        !may_cut_short(actors_[turn.actor], turn))
+      continue;
+    wake(turn.actor, Wake::kTimeout);
+    return turn.actor;
+  }
   state_.turn = order_.pooled_turns;
   state_.turn_steps = 0;
   return kNone;
@@ -153,6 +167,8 @@ ActorId World::pick_from_script() {
     if (state_.turn_steps >= turn.steps) continue;
     if (turn.actor < actors_.size() && scene_.can_run(turn.actor)) return turn.actor;
     if (pick_without_preempting() == kNone) return kNone;  // Time has to pass first.
+    if (turn.actor < actors_.size() && may_cut_short(actors_[turn.actor], turn))
+      return wake(turn.actor, Wake::kTimeout), turn.actor;
     if (order_.mode != Mode::kReplay) continue;
     end(Ending::kLeftSchedule, Text("at step ", scene_.step, " the schedule runs an actor that cannot run"));
     return kNone;
@@ -172,6 +188,7 @@ ActorId World::pick() {
     const ActorId scripted = pick_from_script();
     if (stays && scripted != current()) return current();
     if (scripted != kNone) ++state_.turn_steps;
+    if (scripted != kNone && returns_from_giving_way(scripted)) ++actors_[scripted].scripted_returns;
     if (!state_.script_done) return scripted;
   }
   if (stays || !state_.searcher_on) return pick_without_preempting();

@@ -343,6 +343,9 @@ class World {
   ActorId pick();
   ActorId pick_from_script();
   ActorId pick_from_pool();
+  bool returns_from_giving_way(ActorId actor) const {
+    return scene_.actors[actor].op.kind == OpKind::kResume && actors_[actor].timer == Timer::kFairness;
+  }
   ActorId pick_without_preempting();
   void begin_search();
   void take_step(ActorId actor);

@@ -33,3 +33,4 @@ def test_a_lost_update_after_a_million_steps_keeps_few_preemptions(rankle, accou
     found = rankle.run(account, "racy", 170_000)
     assert found.finding["critical_pair"]["first"]["index"] > 1_000_000
     assert found.finding["preemptions"] <= 3
+    assert "write_balance" in found.brief.split("The other way round")[0]

@@ -29,6 +29,12 @@ int synchronize() {
 }  // namespace
 
 int cudaDeviceSynchronize() { return synchronize(); }
+int cuCtxSynchronize() { return synchronize(); }
+// Like the driver, it gives its own function, whatever has been preloaded.
+int cuGetProcAddress_v2(const char*, void** function, int, unsigned long, void*) {
+  *function = reinterpret_cast<void*>(synchronize);
+  return 0;
+}
 int cudaStreamSynchronize(void*) { return synchronize(); }
 int cudaEventSynchronize(void*) { return synchronize(); }
 int cudaEventQuery(void*) { return held() ? kNotReady : 0; }

@@ -18,6 +18,8 @@ struct UniqueId {
 
 extern "C" {
 int cudaDeviceSynchronize();
+int cuCtxSynchronize();
+int cuGetProcAddress_v2(const char* name, void** function, int version, unsigned long flags, void* status);
 int cudaStreamSynchronize(void* stream);
 int cudaEventSynchronize(void* event);
 int cudaEventQuery(void* event);

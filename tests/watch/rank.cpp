@@ -33,6 +33,12 @@ void tune_by_name() {
   reinterpret_cast<int (*)()>(dlsym(dlopen(library.dli_fname, RTLD_LAZY), "cudaDeviceSynchronize"))();
 }
 
+void tune_by_entry_point() {
+  void* function = nullptr;
+  cuGetProcAddress_v2("cuCtxSynchronize", &function, 12000, 0, nullptr);
+  reinterpret_cast<int (*)()>(function)();
+}
+
 void follow_event() {
   cudaEventRecord(event, stream);
   cudaStreamWaitEvent(other_stream, event, 0);
@@ -119,6 +125,7 @@ extern "C" void step(const char* word, long count) {
   if (name == "receive") ncclRecv(nullptr, count, kFloat, 0, comm, stream);
   if (name == "device") tune();
   if (name == "by-name") tune_by_name();
+  if (name == "by-entry-point") tune_by_entry_point();
   if (name == "stream") cudaStreamSynchronize(stream);
   if (name == "other-stream") cudaStreamSynchronize(other_stream);
   while (name == "poll" && cudaEventQuery(event) == kNotReady) usleep(1000);

@@ -134,8 +134,9 @@ def test_ranks_that_inherit_one_launchers_number_are_told_apart(rankle, launch):
     assert "rank 1 has not issued" in outcome.finding["summary"]
 
 
-def test_a_call_that_is_taken_by_name_is_seen(rankle, launch):
-    assert stalls(rankle, launch("reduce hold by-name", "sleep 60000")).finding["kind"] == "sync-stall"
+@pytest.mark.parametrize("step", ["by-name", "by-entry-point"])
+def test_a_call_that_is_taken_by_name_is_seen(rankle, launch, step):
+    assert stalls(rankle, launch(f"reduce hold {step}", "sleep 60000")).finding["kind"] == "sync-stall"
 
 
 @pytest.mark.parametrize("copied", [False, True])

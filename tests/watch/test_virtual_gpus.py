@@ -1,6 +1,7 @@
 """The watcher over the virtual GPUs, which play the real libraries: it must name what `rankle run` names."""
 
 import json
+import os
 import shlex
 
 import pytest
@@ -60,3 +61,19 @@ def test_the_autotuner(rankle, build_folder, tmp_path):
     finding = watched(rankle, tmp_path / "rings", *program, options=fault)["findings"][0]
     assert named(finding) == named(found_by_run(rankle, *program, options=fault))
     assert "precompile_config" in finding["stacks"][finding["stalls"][0]["stack"]][0]["function"]
+
+
+@pytest.mark.slow
+def test_pytorchs_autotuner_and_the_command_that_reproduces_it(rankle, tmp_path, request, monkeypatch):
+    python = os.environ.get("RANKLE_CUDA_TORCH_PYTHON") or pytest.skip("RANKLE_CUDA_TORCH_PYTHON is not set")
+    monkeypatch.setenv("PYTHONPATH", str(request.path.parents[2] / "harness/python"))
+    program = (python, request.path.parents[2] / "scenarios/pytorch/cuda_autotuner.py", "installed")
+    rings = tmp_path / "rings"
+    script = f'[ -e {rings}/rank$RANK ] || {{ mkdir -p {rings}/rank$RANK; exec "$0" watch --stall-limit 2s --out {rings} -- "$@"; }}'
+    options = f"--gpus 2 --ranks 2 --fault stuck-collective:nth=2 --schedules 1 --no-shrink --stall-limit 30s --real-path {rings}"
+    rankle.run("sh", "-c", script, rankle.path, *program, options=options, timeout=600)
+    finding = json.loads(rankle("report", rings, "--format", "json").stdout)["findings"][0]
+    assert (finding["kind"], finding["stalls"][0]["call"]) == ("sync-stall", "cudaDeviceSynchronize")
+
+    again = rankle(*shlex.split(finding["replay_command"])[1:2], "--no-shrink", *shlex.split(finding["replay_command"])[2:], timeout=600)
+    assert (again.finding["kind"], again.finding["stalls"][0]["call"]) == ("sync-stall", "cudaDeviceSynchronize")
