@@ -23,19 +23,19 @@ Section certainty_section(const trace::Finding& finding) {
   Section section{"When it became certain", Topic::kOdds};
   const std::vector<Odds>& curve = finding.certainty;
   if (curve.empty()) return section;
-  section.items.push_back({fmt::format("The schedule was cut at {} and went on at random. From its start, {} of {} failed.",
-                                       count_of(curve.size(), "point"), curve[0].failures,
-                                       count_of(curve[0].runs, "run"))});
+  section.items.push_back(
+      {fmt::format("The schedule was cut at {} and went on at random. From its start, {} of {} failed.",
+                   count_of(curve.size(), "point"), curve[0].failures, count_of(curve[0].runs, "run"))});
   const Odds* certain = turning_point(curve);
   if (certain == nullptr || certain == curve.data()) return section;
   const auto step = std::ranges::find(finding.steps, certain->step - 1, &trace::Step::index);
   const bool is_exact = certain[-1].step == certain->step - 1 && step != finding.steps.end();
-  section.items.push_back(
-      is_exact ? Item{fmt::format("Every run failed after step {}, by {}: {}", step->index,
-                                  actor_name(finding, step->actor), step_text(*step)),
-                      &stack_of(finding, step->stack)}
-               : Item{fmt::format("Every run failed from step {} on, and not every one from step {}.", certain->step,
-                                  certain[-1].step)});
+  section.items.push_back(is_exact
+                              ? Item{fmt::format("Every run failed after step {}, by {}: {}", step->index,
+                                                 actor_name(finding, step->actor), step_text(*step)),
+                                     &stack_of(finding, step->stack)}
+                              : Item{fmt::format("Every run failed from step {} on, and not every one from step {}.",
+                                                 certain->step, certain[-1].step)});
   return section;
 }
 
@@ -46,7 +46,8 @@ std::string certainty_svg(const trace::Finding& finding) {
   const double span = std::max(static_cast<double>(curve.back().step) - first, 1.0);
   const auto x = [&](const Odds& at) { return kLeft + kWidth * (static_cast<double>(at.step) - first) / span; };
   const auto y = [&](double share) { return kTop + kHeight * (1 - share); };
-  std::string svg = R"(<svg class="odds" viewBox="0 0 900 150" role="img" aria-label="Share of runs that fail, by step">)";
+  std::string svg =
+      R"(<svg class="odds" viewBox="0 0 900 150" role="img" aria-label="Share of runs that fail, by step">)";
   for (const double share : {0.0, 0.5, 1.0}) {
     svg += fmt::format(R"(<path d="M{0} {1}h{2}"/><text x="{3}" y="{4}" text-anchor="end">{5:.0f}%</text>)", kLeft,
                        y(share), kWidth, kLeft - 8, y(share) + 4, 100 * share);

@@ -151,10 +151,19 @@ bool names_path(std::string_view text, const std::string& path) {
 
 FileTrouble file_trouble(const trace::Finding& finding) {
   const auto& steps = finding.steps;
-  const auto last = std::find_if(steps.rbegin(), steps.rend(), [&](const Step& step) {
-    return step.kind == OpKind::kFile && failed(step) && names_path(finding.summary, step.object);
-  });
+  // Of several actors that fail alike, a program mostly reports the first.
+  auto last = steps.rend();
+  std::set<ActorId> seen;
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+    if (step->kind != OpKind::kFile || !names_path(finding.summary, step->object)) continue;
+    if (failed(*step) && (last == steps.rend() || !seen.contains(step->actor))) last = step;
+    seen.insert(step->actor);
+  }
   if (last == steps.rend()) return {};
+  const auto build = std::find_if(last.base(), steps.end(), [&](const Step& step) {
+    return step.kind == OpKind::kTool && names_path(step.detail, last->object);
+  });
+  if (build != steps.end()) return {&*last, &*build};
   const auto by_another = [&](const Step& step) {
     return step.kind == OpKind::kFile && step.actor != last->actor && !failed(step) && step.object == last->object;
   };

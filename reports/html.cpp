@@ -89,7 +89,8 @@ std::string chapter_html(const Chapter& chapter) {
   };
   add_topic(Topic::kCause);
   if (!graph.empty()) html += "<section><h3>The wait-for graph</h3>" + figure_html("graph", graph) + "</section>\n";
-  for (const Topic topic : {Topic::kSteps, Topic::kOdds, Topic::kWaits, Topic::kBackground, Topic::kReplay}) add_topic(topic);
+  for (const Topic topic : {Topic::kSteps, Topic::kOdds, Topic::kWaits, Topic::kBackground, Topic::kReplay})
+    add_topic(topic);
   for (const trace::StackId stack : stacks.ids()) {
     const std::vector<StackLine> lines = fold(stack_of(*chapter.finding, stack));
     if (lines.empty()) continue;

@@ -50,7 +50,8 @@ void Progress::update(const trace::Result& so_far, Clock::time_point now) {
                   so_far.distinct, count_of(so_far.findings.size(), "finding"), seconds);
   const double timed = std::chrono::duration<double>(now - first_->time).count();
   const uint64_t done = so_far.schedules - std::min(so_far.schedules, first_->schedules);
-  const double left = done < kSchedulesToEstimate ? 0 : timed / done * (planned_ - std::min(planned_, so_far.schedules));
+  const double left =
+      done < kSchedulesToEstimate ? 0 : timed / done * (planned_ - std::min(planned_, so_far.schedules));
   if (left >= kLongSearch && timed >= kSecondsToEstimate && !std::exchange(estimated_, true)) {
     say(fmt::format(
         "the search may take {:.0f} more minutes; --schedules or --time-limit bounds it, and Ctrl-C ends it",

@@ -159,6 +159,9 @@ Chapter finding_chapter(const Result& result, const Finding& finding) {
   if (!result.watched) {
     chapter.byline =
         fmt::format("Found in schedule {}, with {}.", finding.found_at, count_of(finding.preemptions, "preemption"));
+    if (finding.preemptions == 0 && finding.kind == trace::FindingKind::kFailure && !finding.critical_pair &&
+        file_trouble(finding).other != nullptr)
+      chapter.byline += " No thread has to be interrupted: it is enough that one waits, or that a build takes time.";
     if (finding.delay > 0) {
       chapter.byline += fmt::format(" It needs a delay of {}, as on a busy machine; see --max-delay.",
                                     trace::format_duration(finding.delay));

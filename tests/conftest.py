@@ -1,6 +1,7 @@
 """Fixtures for the end-to-end tests, which run the built command on small programs.
 
 RANKLE_BUILD names the build folder (default: build). Compiled programs are kept in it between runs.
+RANKLE_TEST_TIMEOUT is the most seconds for one command.
 With RANKLE_FORBID_SKIPS set, a skipped test fails unless allowed-skips.txt lists its reason.
 """
 
@@ -16,7 +17,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("RANKLE_BUILD", ROOT / "build")).resolve()
-TIMEOUT = int(os.environ.get("RANKLE_TEST_TIMEOUT", "240"))  # Seconds, for one command.
+TIMEOUT = int(os.environ.get("RANKLE_TEST_TIMEOUT", "240"))
 
 
 def pytest_configure(config):

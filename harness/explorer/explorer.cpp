@@ -325,7 +325,8 @@ class Search {
   }
 
   void explain(const Run& found) {
-    Inquiry inquiry = inquire(session_, launch_, [&]() -> Worker& { return pool_->first(); }, options_, found, out_);
+    Inquiry inquiry = inquire(
+        session_, launch_, [&]() -> Worker& { return pool_->first(); }, options_, found, out_);
     if (inquiry.was_cut_short)
       remarks_.insert("Shrinking ended at --shrink-limit, so another run may report other steps.");
     if (!inquiry.trouble.empty()) {

@@ -20,7 +20,8 @@ std::unique_ptr<LightSearch> LightSearch::start(const Session& session, Launch l
   auto search = std::make_unique<LightSearch>(session, launch, checkpoint, judge);
   const Run real = judge.run(Mode::kGuide, {}, false);
   const Run light = search->pool_.first().run(Mode::kGuide, {}, false);
-  const bool agrees = real.ending == Ending::kPass && light.ending == real.ending && light.trace_hash == real.trace_hash;
+  const bool agrees =
+      real.ending == Ending::kPass && light.ending == real.ending && light.trace_hash == real.trace_hash;
   return agrees ? std::move(search) : nullptr;
 }
 
@@ -38,9 +39,10 @@ bool LightSearch::judge(std::vector<Batch>& batches, bool samples, const std::fu
     batch.last = judge_.run(Mode::kGuide, light.choices, false);
     batch.last.index = light.index;
     if (light.ending == Ending::kFinding && batch.last.ending == Ending::kPass) {
-      gaps.insert({fmt::format("A schedule gave a {} with glibc's allocator, and passed with ThreadSanitizer's. Search a "
-                               "plain build too.",
-                               name_of(light.kind))});
+      gaps.insert(
+          {fmt::format("A schedule gave a {} with glibc's allocator, and passed with ThreadSanitizer's. Search a "
+                       "plain build too.",
+                       name_of(light.kind))});
     }
     judged_ += is_clean ? 0 : 1;
     const bool goes_on = is_clean ? batch.last.trace_hash == light.trace_hash

@@ -70,8 +70,7 @@ std::string outlook(const trace::Schedule& schedule, ReplayOptions options, cons
   if (guided.verdict == trace::Verdict::kPass && guided.behind_fault == 0) return guided.notes.front();
   if (guided.findings.empty()) return "";
   const trace::Finding& finding = guided.findings.front();
-  return fmt::format("Followed where it fits, it still gives a {}: {}", name_of(finding.kind),
-                     finding.replay_command);
+  return fmt::format("Followed where it fits, it still gives a {}: {}", name_of(finding.kind), finding.replay_command);
 }
 
 }  // namespace
@@ -152,8 +151,8 @@ trace::Result replay(const trace::Schedule& schedule, const ReplayOptions& optio
   } else if (run.ending == Ending::kFinding) {
     result.verdict = trace::Verdict::kFail;
     result.notes.clear();
-    save_schedule(session, run, run.trace_hash == schedule.trace_hash ? schedule.critical_step : std::nullopt, schedule.window, out,
-                  replayed);
+    save_schedule(session, run, run.trace_hash == schedule.trace_hash ? schedule.critical_step : std::nullopt,
+                  schedule.window, out, replayed);
     result.findings.push_back(std::move(replayed.finding));
   } else {
     result.verdict = trace::Verdict::kPass;

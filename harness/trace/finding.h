@@ -124,7 +124,7 @@ struct Finding {
   std::vector<Stall> stalls;
   std::vector<RankOperation> rank_operations;
   std::optional<CriticalPair> critical_pair;
-  std::vector<Odds> certainty;  // By step.
+  std::vector<Odds> certainty;      // By step.
   std::vector<std::string> advice;  // The usual fix for this shape of bug.
   std::vector<std::string> notes;
   std::string output;  // The end of what the program printed. Any bytes.

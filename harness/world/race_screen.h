@@ -1,5 +1,6 @@
-// A vector-clock race detector that is cheap to put back. It picks out the schedules that ThreadSanitizer must judge, so
-// it may suspect a race that is none, but it must miss none: it is told of no order that the sanitizer does not know.
+// A vector-clock race detector that is cheap to put back. It picks out the schedules that ThreadSanitizer must judge,
+// so it may suspect a race that is none, but it must miss none: it is told of no order that the sanitizer does not
+// know.
 #pragma once
 
 #include "trace/fixed_vector.h"

@@ -23,7 +23,7 @@ TEST(RaceScreen, ReadersOfALockDoNotOrderEachOther) {
   for (const bool is_writer : {true, false}) {
     const auto screen = make_screen(2);
     for (const uint32_t thread : {1, 2}) {
-      is_writer && thread == 2 ? screen->lock_exclusive(thread, kLock) : screen->lock_shared(thread, kLock);
+      is_writer&& thread == 2 ? screen->lock_exclusive(thread, kLock) : screen->lock_shared(thread, kLock);
       screen->access(thread, kData, 4, RaceScreen::kWrite, 0);
       screen->unlock_either(thread, kLock);
     }

@@ -7,7 +7,7 @@ from model import acquire, explore, join_queue, leave_queue, read, try_acquire, 
 # A program draws its operations from one family, so that they meet. The first letter of an actor is t or p.
 FAMILIES = ["MMmPp", "LLlFF", "WWSSB", "UUVV", "KKbugg", "CXEN", "AARM", "DOOo", "ZZMCE", "MLFCXPpAR"]
 ONLY_IN_THREADS = "LlFbug"
-# More of these in one program would make its proof take many thousands of schedules. Further ones become another letter.
+# With more of these a proof would take many thousands of schedules. Further ones become another letter.
 MOST = {"W": (2, "S"), "F": (1, "L"), "Z": (1, "E")}
 
 

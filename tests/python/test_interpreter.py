@@ -53,7 +53,9 @@ def test_an_update_is_atomic_only_under_the_gil(rankle, python):
 def test_a_hang_of_an_event_loop_shows_its_tasks(rankle, python):
     if "free-threading" in subprocess.check_output([python, "-VV"], text=True):
         pytest.skip("tasks are listed only under a GIL")
-    screen = "\n".join(rankle.finds("deadlock", python, BEHAVIOURS, "tasks_wait_for_each_other", "bad").brief.splitlines()[:25])
+    screen = "\n".join(
+        rankle.finds("deadlock", python, BEHAVIOURS, "tasks_wait_for_each_other", "bad").brief.splitlines()[:25]
+    )
     assert "task forth awaits" in screen and "task back awaits" in screen and "async with second" in screen
 
 

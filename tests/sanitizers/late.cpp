@@ -1,4 +1,5 @@
-// Built with -fsanitize=thread. Each bug needs so rare an order that it comes after the search has turned to light runs.
+// Built with -fsanitize=thread. Each bug needs so rare an order that it comes after the search has turned to light
+// runs.
 #include <semaphore.h>
 
 #include <atomic>
@@ -47,11 +48,12 @@ volatile int total;
 
 BEHAVIOUR(copy) {
   char other[sizeof text] = {};
-  rarely([&] { std::memset(text, 0, size_of_text); }, [&] { std::memcpy(bad ? text : other, text + 16, size_of_text / 2 * bad); });
+  rarely([&] { std::memset(text, 0, size_of_text); },
+         [&] { std::memcpy(bad ? text : other, text + 16, size_of_text / 2 * bad); });
 }
 
 BEHAVIOUR(library_call) {
-  rarely([&] { std::snprintf(text + (bad ? 0 : 16), size_of_text / 2, "%d", total); }, [] { total + text[0] > 99 ? abort() : void(); });
+  rarely([&] { std::snprintf(text + (bad ? 0 : 16), size_of_text / 2, "%d", total); }, [] { CHECK(text[0] < 99); });
 }
 
 BEHAVIOUR(freed) {

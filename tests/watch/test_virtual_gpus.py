@@ -69,11 +69,13 @@ def test_pytorchs_autotuner_and_the_command_that_reproduces_it(rankle, tmp_path,
     monkeypatch.setenv("PYTHONPATH", str(request.path.parents[2] / "harness/python"))
     program = (python, request.path.parents[2] / "scenarios/pytorch/cuda_autotuner.py", "installed")
     rings = tmp_path / "rings"
-    script = f'[ -e {rings}/rank$RANK ] || {{ mkdir -p {rings}/rank$RANK; exec "$0" watch --stall-limit 2s --out {rings} -- "$@"; }}'
-    options = f"--gpus 2 --ranks 2 --fault stuck-collective:nth=2 --schedules 1 --no-shrink --stall-limit 30s --real-path {rings}"
-    rankle.run("sh", "-c", script, rankle.path, *program, options=options, timeout=600)
+    script = f'[ -e {rings}/$RANK ] || {{ mkdir -p {rings}/$RANK; exec "$0" watch --out {rings} "$@"; }}'
+    options = f"--gpus 2 --ranks 2 --fault stuck-collective:nth=2 --stall-limit 30s --real-path {rings}"
+    watch = ("sh", "-c", script, rankle.path, "--stall-limit", "2s", "--")
+    rankle.run(*watch, *program, options=f"{options} --schedules 1 --no-shrink", timeout=600)
     finding = json.loads(rankle("report", rings, "--format", "json").stdout)["findings"][0]
     assert (finding["kind"], finding["stalls"][0]["call"]) == ("sync-stall", "cudaDeviceSynchronize")
 
-    again = rankle(*shlex.split(finding["replay_command"])[1:2], "--no-shrink", *shlex.split(finding["replay_command"])[2:], timeout=600)
+    _, subcommand, *arguments = shlex.split(finding["replay_command"])
+    again = rankle(subcommand, "--no-shrink", *arguments, timeout=600)
     assert (again.finding["kind"], again.finding["stalls"][0]["call"]) == ("sync-stall", "cudaDeviceSynchronize")

@@ -66,9 +66,8 @@ Result replay_kept(const Check& check, const std::string& path, const std::strin
                    std::vector<std::string>& notes) {
   trace::Schedule schedule = trace::load_schedule(path);
   schedule.command = check.command;
-  explorer::ReplayOptions options{.looks_further = false,
- .kernel_threads = check.search.kernel_threads,
-                                  .environment = check.search.environment};
+  explorer::ReplayOptions options{
+      .looks_further = false, .kernel_threads = check.search.kernel_threads, .environment = check.search.environment};
   Result result = explorer::replay(schedule, options, folder);
   const bool fits = result.verdict != Verdict::kInconclusive;
   if (!fits) {

@@ -20,8 +20,8 @@ constexpr uint32_t kUsesWatched = 128;          // Of one instruction. Those of 
 constexpr uint32_t kWorthOfAContestedUse = 8;   // That many of them count as one.
 constexpr uint32_t kTrapsAtFullDepth = 50'000;  // After these, an instruction is watched once.
 constexpr uint32_t kFreesWatched = 20'000;
-constexpr uint64_t kBytesWatched = 64;  // Of one access.
-constexpr uint64_t kBytesFreed = 4096;  // Of one block.
+constexpr uint64_t kBytesWatched = 64;    // Of one access.
+constexpr uint64_t kBytesFreed = 4096;    // Of one block.
 constexpr uint32_t kMostNeighbours = 12;  // A function with more has had much inlined into it.
 constexpr int kAllRights = PROT_READ | PROT_WRITE | PROT_EXEC;
 

@@ -26,8 +26,8 @@ void note_task(Object* task) {
   Frames frames;
   for (long index = interpreter.size(task) - 1; index > 0 && !frames.full(); --index) {
     Object* frame = interpreter.tuple_item(task, index);
-    frames.push_back(
-        {text_at(frame, 0), text_at(frame, 1), static_cast<uint64_t>(interpreter.to_long(interpreter.tuple_item(frame, 2)))});
+    frames.push_back({text_at(frame, 0), text_at(frame, 1),
+                      static_cast<uint64_t>(interpreter.to_long(interpreter.tuple_item(frame, 2)))});
   }
   journal.add(world::Note{.kind = world::NoteKind::kEvidence,
                           .actor = the_world().current(),

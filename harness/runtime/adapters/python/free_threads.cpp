@@ -14,8 +14,8 @@ namespace {
 // callback never returns DISABLE, since that stops all other threads.
 constexpr const char* kSetUp = R"(
 lambda callback, sys=__import__("sys"), tool=4: None if sys._is_gil_enabled() else (
-    bytes(name.startswith(("LOAD_FAST", "STORE_FAST", "LOAD_CONST", "LOAD_SMALL", "POP_", "PUSH_", "JUMP", "NO", "RETURN",
-                           "COPY", "SWAP", "END_", "IS_OP", "EXTENDED", "MAKE_"))
+    bytes(name.startswith(("LOAD_FAST", "STORE_FAST", "LOAD_CONST", "LOAD_SMALL", "POP_", "PUSH_", "JUMP", "NO",
+                           "RETURN", "COPY", "SWAP", "END_", "IS_OP", "EXTENDED", "MAKE_"))
           for name in __import__("opcode").opname),
     sys.monitoring.use_tool_id(tool, "rankle"),
     sys.monitoring.register_callback(tool, sys.monitoring.events.INSTRUCTION, callback),

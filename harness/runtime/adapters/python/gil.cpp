@@ -27,7 +27,7 @@ struct Gil {
   pthread_mutex_t switch_mutex;
 };
 
-constexpr uint32_t kSpinStride = 64;          // A library that may be spinning gets a step at one switch in this many.
+constexpr uint32_t kSpinStride = 64;  // A library that may be spinning gets a step at one switch in this many.
 
 struct State {
   Gil* gil;

@@ -65,7 +65,8 @@ bool find_interpreter() {
       find(found.new_function, "PyCFunction_NewEx") && find(found.call, "PyObject_CallFunctionObjArgs") &&
       find(found.modules, "PyImport_GetModuleDict") && find(found.size, "PyObject_Size") &&
       find(found.from_long, "PyLong_FromLong") && find(found.release, "Py_DecRef") &&
-      find(found.clear_error, "PyErr_Clear") && find(found.new_dictionary, "PyDict_New") && find(found.bytes, "PyBytes_AsString") && find(found.evaluate, "PyRun_StringFlags");
+      find(found.clear_error, "PyErr_Clear") && find(found.new_dictionary, "PyDict_New") &&
+      find(found.bytes, "PyBytes_AsString") && find(found.evaluate, "PyRun_StringFlags");
   found.version = Py_GetVersion();
   found.layout = complete ? layout_of(found.version) : nullptr;
   if (found.layout != nullptr && found.layout->is_free_threaded()) {

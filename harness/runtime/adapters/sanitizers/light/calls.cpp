@@ -244,9 +244,8 @@ uintptr_t enter(uintptr_t first, uintptr_t second, uintptr_t third, uintptr_t fo
   return call.result;
 }
 
-constexpr auto kEntries = []<size_t... kSlots>(std::index_sequence<kSlots...>) {
-  return std::array{enter<kSlots>...};
-}(std::make_index_sequence<kMostSlots>());
+constexpr auto kEntries = []<size_t... kSlots>(std::index_sequence<kSlots...>) { return std::array{enter<kSlots>...}; }
+(std::make_index_sequence<kMostSlots>());
 
 }  // namespace
 

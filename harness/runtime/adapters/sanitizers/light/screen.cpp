@@ -21,8 +21,8 @@ void note_company() { unchecked_call = screen().is_alone() ? &unheeded : &the_wo
 }  // namespace
 
 void start_screen() {
-  const long memory = sys(SYS_mmap, 0, sizeof(RaceScreen), PROT_READ | PROT_WRITE,
-                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  const long memory =
+      sys(SYS_mmap, 0, sizeof(RaceScreen), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory < 0) give_up();
   the_screen = reinterpret_cast<RaceScreen*>(memory);
   if (the_world().settings().ignore_races) screen().set_known_sites(has_raced);
