@@ -1,4 +1,4 @@
-// The search of a ThreadSanitizer build without the sanitizer, which is a hundred times as fast. See
+// The search of a ThreadSanitizer build without the sanitizer, which is many times as fast. See
 // runtime/adapters/sanitizers/light. The real one judges each schedule that is no clean pass, and a sample of the rest.
 #pragma once
 

@@ -35,6 +35,7 @@ ActorId me() { return the_world().current(); }
 // It races with the making and the destruction of the object.
 void use_object(const Call& call, uintptr_t object) { call.uses(object, 1, kRead | RaceScreen::kAtomic); }
 
+// Only for objects that fill a whole word.
 void renew(Call& call) {
   call.uses(call.arg[0], 1, kWrite);
   screen().forget(call.arg[0], 1);
@@ -195,7 +196,7 @@ struct Family {
 constexpr Family kFamilies[] = {
     {renew,
      "pthread_mutex_init,pthread_mutex_destroy,pthread_cond_init,pthread_cond_destroy,pthread_rwlock_init,"
-     "pthread_rwlock_destroy,pthread_spin_init,pthread_spin_destroy,pthread_barrier_init,pthread_barrier_destroy"},
+     "pthread_rwlock_destroy,pthread_barrier_init,pthread_barrier_destroy"},
     {lock,
      "pthread_mutex_lock,pthread_mutex_trylock,pthread_mutex_timedlock,pthread_spin_lock,pthread_spin_trylock,"
      "pthread_rwlock_rdlock,pthread_rwlock_tryrdlock,sem_wait,sem_trywait,sem_timedwait"},
