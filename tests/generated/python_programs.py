@@ -45,6 +45,7 @@ STATEMENTS = {
     "get": "try: items.get_nowait()\n    except queue.Empty: saw += 'e'",
     "make folder": "try: os.mkdir(folder)\n    except FileExistsError: saw += 'x'",
 }
+LONG = {"add under lock", "add in package", "try lock", "set", "put", "get", "make folder"}
 FAMILIES = [
     ["add", "add by call", "look"],
     ["add under lock", "add by call", "try lock"],
@@ -57,7 +58,11 @@ FAMILIES = [
 
 def generate(random):
     family = random.choice(FAMILIES)
-    return [random.choices(family, k=random.randint(1, 2)) for _ in range(2)]
+    program = [random.choices(family, k=random.randint(1, 2)) for _ in range(2)]
+    # A proof tries every order of the two threads' switch points. Two long statements against one would take minutes.
+    if all(LONG.intersection(names) for names in program):
+        return [names[:1] if LONG.issuperset(names) else names for names in program]
+    return program
 
 
 def source_of(program):
