@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "explorer/shrink_trials.h"
+
 namespace rankle::explorer {
 namespace {
 
@@ -49,13 +51,8 @@ class Curve {
 
   bool try_from(trace::Odds& odds) {
     if (!has_time_() || worker_.must_stop()) return false;
-    trace::Choices start{.picks = failing_.choices.picks};
-    uint64_t left = odds.step - failing_.first_choice;
-    for (const trace::Turn& turn : failing_.choices.turns) {
-      if (left == 0) break;
-      start.turns.push_back({turn.actor, static_cast<uint32_t>(std::min<uint64_t>(turn.steps, left))});
-      left -= start.turns.back().steps;
-    }
+    const trace::Choices start{first_steps(failing_.choices.turns, odds.step - failing_.first_choice),
+                               failing_.choices.picks};
     const Run run = worker_.go_on_at_random(start, ++runs_, failing_.kind == trace::FindingKind::kLivelock);
     if (run.ending == world::Ending::kRunning) return false;
     ++odds.runs;

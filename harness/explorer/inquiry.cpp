@@ -4,6 +4,7 @@
 
 #include "explorer/certainty.h"
 #include "explorer/divergence.h"
+#include "explorer/file_turn.h"
 #include "explorer/shrink.h"
 #include "explorer/window.h"
 
@@ -18,13 +19,15 @@ void note(const SearchOptions& options, const std::string& sentence) {
 }
 
 // Two thirds of the time are for shrinking, and the rest for the critical pair.
-Shrunk shrink_in_time(const Session& session, Worker& worker, const SearchOptions& options, const Run& found,
-                      bool& was_cut_short) {
+Shrunk shrink_in_time(const Session& session, const Launch& launch, Worker& worker, const SearchOptions& options,
+                      const Run& found, bool& was_cut_short) {
   constexpr double kSecondsBetweenNotes = 10;
+  const bool any_cause_will_do = options.suppressions.empty() && !options.keep_going;
+  const Run start = any_cause_will_do ? stop_at_a_file(session, launch, worker, found) : found;
   const double began = session.seconds();
   const double limit = static_cast<double>(options.shrink_limit) / trace::kSecond;
   double noted = began;
-  return shrink(worker, found, [&](const Run& best, bool seeks_pair) {
+  return shrink(worker, start, [&](const Run& best, bool seeks_pair) {
     const double now = session.seconds();
     if (now - noted >= kSecondsBetweenNotes) {
       noted = now;
@@ -72,7 +75,7 @@ Inquiry inquire(const Session& session, const Launch& launch, const std::functio
   const bool shrinks =
       options.shrink && found.choices.turns.size() + found.choices.picks.size() > 1 && !session.must_stop();
   const Shrunk shrunk =
-      shrinks ? shrink_in_time(session, worker(), options, found, inquiry.was_cut_short) : Shrunk{found};
+      shrinks ? shrink_in_time(session, launch, worker(), options, found, inquiry.was_cut_short) : Shrunk{found};
   const Run& run = shrunk.run;
 
   Launch finishing = launch;

@@ -14,7 +14,6 @@ using trace::Turn;
 
 constexpr size_t kManyTurns = 16;
 constexpr uint32_t kLongTurn = 1000;  // An actor with fewer steps has seldom had to give way.
-constexpr uint32_t kUntilItWaits = UINT32_MAX;
 
 uint32_t add_steps(uint32_t a, uint32_t b) { return a > kUntilItWaits - b ? kUntilItWaits : a + b; }
 

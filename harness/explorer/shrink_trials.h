@@ -9,6 +9,15 @@ namespace rankle::explorer {
 
 using Turns = std::vector<trace::Turn>;
 
+constexpr uint32_t kUntilItWaits = UINT32_MAX;  // As the steps of a guide's turn.
+
+inline Turns first_steps(const Turns& turns, uint64_t count) {
+  Turns start;
+  for (auto turn = turns.begin(); turn != turns.end() && count > 0; count -= start.back().steps, ++turn)
+    start.push_back({turn->actor, static_cast<uint32_t>(std::min<uint64_t>(turn->steps, count))});
+  return start;
+}
+
 struct Budget {
   uint64_t runs;
   uint64_t steps;

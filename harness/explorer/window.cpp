@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "explorer/pool.h"
+#include "explorer/shrink_trials.h"
 
 namespace rankle::explorer {
 namespace {
@@ -12,7 +13,6 @@ using trace::Finding;
 using trace::Step;
 
 constexpr size_t kMostPlaces = 32;
-constexpr uint32_t kUntilItWaits = UINT32_MAX;
 
 bool is_own(const trace::Frame& frame) { return !frame.library && !frame.function.empty(); }
 

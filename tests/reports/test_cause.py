@@ -34,3 +34,9 @@ def test_a_lost_update_after_a_million_steps_keeps_few_preemptions(rankle, accou
     assert found.finding["critical_pair"]["first"]["index"] > 1_000_000
     assert found.finding["preemptions"] <= 3
     assert "write_balance" in found.brief.split("The other way round")[0]
+
+
+def test_a_file_race_after_many_waits_keeps_few_preemptions(rankle, compiled):
+    found = rankle.finds("failure", compiled("checkpoint.cpp", "-O1"), names=["empties it"])
+    assert found.finding["preemptions"] <= 3
+    assert len(found.brief.splitlines()) <= 60
