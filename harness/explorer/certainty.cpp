@@ -51,8 +51,7 @@ class Curve {
 
   bool try_from(trace::Odds& odds) {
     if (!has_time_() || worker_.must_stop()) return false;
-    const trace::Choices start{first_steps(failing_.choices.turns, odds.step - failing_.first_choice),
-                               failing_.choices.picks};
+    const trace::Choices start{turns_before(failing_, odds.step), failing_.choices.picks};
     const Run run = worker_.go_on_at_random(start, ++runs_, failing_.kind == trace::FindingKind::kLivelock);
     if (run.ending == world::Ending::kRunning) return false;
     ++odds.runs;

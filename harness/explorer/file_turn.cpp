@@ -42,21 +42,9 @@ bool has_written_files(const world::World& world) {
                      [](const world::Object& object) { return object.file.written; });
 }
 
-struct Stop {
-  ActorId actor;
-  uint64_t step;
-};
-
 // The plain run up to the step of `first`, but with `late` held before its own. Then all go on but the first's actor.
 trace::Choices stopping(const Replayed& plain, Stop first, Stop late) {
-  trace::Choices script;
-  uint64_t step = plain.run.first_choice;
-  for (const trace::Turn& turn : plain.run.choices.turns) {
-    const uint64_t end =
-        std::min({step + turn.steps, first.step + 1, turn.actor == late.actor ? late.step : UINT64_MAX});
-    if (end > step) script.turns.push_back({turn.actor, static_cast<uint32_t>(end - step)});
-    step += turn.steps;
-  }
+  trace::Choices script{turns_before(plain.run, first.step + 1, late)};
   for (size_t round = 0; round < kRoundsOfOthers; ++round) {
     for (ActorId actor = 0; actor < plain.finding.actors.size(); ++actor) {
       if (actor != first.actor) script.turns.push_back({actor, kUntilItWaits});

@@ -11,11 +11,22 @@ using Turns = std::vector<trace::Turn>;
 
 constexpr uint32_t kUntilItWaits = UINT32_MAX;  // As the steps of a guide's turn.
 
-inline Turns first_steps(const Turns& turns, uint64_t count) {
-  Turns start;
-  for (auto turn = turns.begin(); turn != turns.end() && count > 0; count -= start.back().steps, ++turn)
-    start.push_back({turn->actor, static_cast<uint32_t>(std::min<uint64_t>(turn->steps, count))});
-  return start;
+// An actor, and the index of one of its steps.
+struct Stop {
+  trace::ActorId actor = trace::kNone;
+  uint64_t step = 0;
+};
+
+// The run's turns before step `end`. The actor of `held` takes none from its step on.
+inline Turns turns_before(const Run& run, uint64_t end, Stop held = {}) {
+  Turns turns;
+  uint64_t step = run.first_choice;
+  for (auto turn = run.choices.turns.begin(); turn != run.choices.turns.end() && step < end; ++turn) {
+    const uint64_t until = std::min({step + turn->steps, end, turn->actor == held.actor ? held.step : end});
+    if (until > step) turns.push_back({turn->actor, static_cast<uint32_t>(until - step)});
+    step += turn->steps;
+  }
+  return turns;
 }
 
 struct Budget {

@@ -34,18 +34,6 @@ std::vector<uint64_t> steps_in(const Replayed& run, ActorId actor, const std::st
   return steps;
 }
 
-// The run up to `pause`, but that the other actor stays out of its function until then, and then goes first.
-trace::Choices pausing_before(const Run& run, uint64_t pause, ActorId other, uint64_t other_enters) {
-  trace::Choices script{.picks = run.choices.picks};
-  uint64_t step = run.first_choice;
-  for (const trace::Turn& turn : run.choices.turns) {
-    const uint64_t end = std::min(step + turn.steps, turn.actor == other ? std::min(pause, other_enters) : pause);
-    if (end > step) script.turns.push_back({turn.actor, static_cast<uint32_t>(end - step)});
-    step += turn.steps;
-  }
-  return script;
-}
-
 }  // namespace
 
 std::optional<trace::Window> window_of(const Finding& finding) {
@@ -69,7 +57,9 @@ WindowTrial try_window(const Session& session, const Launch& launch, const trace
   Pool pool(session, launch, guided.checkpoint);
   const size_t count = std::min(pauses.size(), kMostPlaces);
   for (size_t n = 0; n < count; ++n) {
-    trace::Choices script = pausing_before(guided.run, pauses[n * pauses.size() / count], window.runner, others[0]);
+    // The runner stays out of its function until the pause.
+    trace::Choices script{turns_before(guided.run, pauses[n * pauses.size() / count], {window.runner, others[0]}),
+                          guided.run.choices.picks};
     // The runner may have yet to be started or woken, by any actor but the paused one.
     for (ActorId actor = 0; actor < actors.size(); ++actor) {
       script.turns.push_back({window.runner, kUntilItWaits});
@@ -78,8 +68,7 @@ WindowTrial try_window(const Session& session, const Launch& launch, const trace
     script.turns.push_back({window.runner, kUntilItWaits});
     const Run run = pool.first().run(world::Mode::kGuide, script, false);
     if (run.ending == world::Ending::kFinding) return {fmt::format("Its window is still open: {}.", what), run.choices};
-    if (run.ending != world::Ending::kPass && run.ending != world::Ending::kBehindFault)
-      return {"Its window could not be tried to the end."};
+    if (!Trials::passes(run)) return {"Its window could not be tried to the end."};
   }
   return {fmt::format("Its window was tried, and the program survived: {}, at {} of its {} steps there.", what, count,
                       pauses.size())};

@@ -31,19 +31,28 @@ Place* add_place(const Instruction& instruction, uint64_t site);
 // The place whose stub starts here, or null.
 const Place* place_of_stub(uintptr_t address);
 
+// Calls `visit(instruction, is_place)` for each instruction of the function, as it was before it became a place.
+template <class Visit>
+void for_each_instruction(AddressRange function, Visit visit) {
+  for (uintptr_t next = function.begin; next < function.end;) {
+    const Place* known = find_place(next);
+    const Instruction instruction = known != nullptr ? known->instruction : decode(next);
+    if (instruction.size == 0) return;
+    visit(instruction, known != nullptr);
+    next += instruction.size;
+  }
+}
+
 // Calls `visit(instruction)` for each instruction that starts in `range`, uses memory and is not yet a place. Only code
 // in the unwind tables is decoded, since anything else may be data.
 template <class Visit>
 void for_each_access(const Module& module, AddressRange range, Visit visit) {
   module.for_each_function_in(range, [&](AddressRange function) {
-    for (uintptr_t next = function.begin; next < std::min(function.end, range.end);) {
-      const Place* known = find_place(next);
-      const Instruction instruction = known != nullptr ? known->instruction : decode(next);
-      if (instruction.size == 0) return;
+    function.end = std::min(function.end, range.end);
+    for_each_instruction(function, [&](const Instruction& instruction, bool is_place) {
       const bool is_access = instruction.kind == InstructionKind::kPlain && !instruction.memory.empty();
-      if (known == nullptr && is_access && range.holds(next)) visit(instruction);
-      next += instruction.size;
-    }
+      if (!is_place && is_access && range.holds(instruction.address)) visit(instruction);
+    });
   });
 }
 

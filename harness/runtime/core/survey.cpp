@@ -118,13 +118,9 @@ void add_locked_neighbours(uintptr_t address) {
   const Module module = Module::at(address);
   trace::FixedVector<uint64_t, kMostNeighbours> sites;
   module.for_each_function_in({address, address + 1}, [&](AddressRange function) {
-    for (uintptr_t next = function.begin; next < function.end && !sites.full();) {
-      const Place* known = find_place(next);
-      const Instruction instruction = known != nullptr ? known->instruction : decode(next);
-      if (instruction.size == 0) return;
-      if (instruction.locked) sites.push_back(site_name(module, next));
-      next = instruction.end();
-    }
+    for_each_instruction(function, [&](const Instruction& instruction, bool) {
+      if (instruction.locked && !sites.full()) sites.push_back(site_name(module, instruction.address));
+    });
   });
   if (sites.full()) return;
   auto& found = shared().station.racy_sites;

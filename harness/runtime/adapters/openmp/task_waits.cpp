@@ -1,7 +1,6 @@
 // LLVM's OpenMP waits for tasks in a loop that makes no call out of the library, and that draws a random victim to
 // steal from in each lap. Its state never comes back, so it is not seen to spin. The function that it calls in each
-// lap,
-// __kmp_execute_tasks_32 in kmp_tasking.cpp, has no symbol in packaged builds, and is found from that loop.
+// lap, __kmp_execute_tasks_32 in kmp_tasking.cpp, has no symbol in packaged builds, and is found from that loop.
 #include "runtime/arch/decoder.h"
 #include "runtime/arch/detour.h"
 #include "runtime/base/elf_file.h"
