@@ -29,7 +29,9 @@ class Clock {
 
   void join(const Clock& other) {
     if (entries_ == nullptr) entries_ = other.entries_;
-    if (entries_ != other.entries_) join(other.entries());
+    if (entries_ == other.entries_ || !is_ahead(other.entries(), entries())) return;
+    if (is_ahead(entries(), other.entries())) return raise(writable(other.entries().size()), other.entries());
+    entries_ = other.entries_;
   }
 
   void join(std::span<const uint32_t> other) {
@@ -37,17 +39,8 @@ class Clock {
     raise(writable(other.size()), other);
   }
 
-  // With hundreds of ranks, these two loops are most of the work. They have no branches, so they are vectorised.
-  static void raise(uint32_t* mine, std::span<const uint32_t> other) {
-    for (size_t slot = 0; slot < other.size(); ++slot) mine[slot] = std::max(mine[slot], other[slot]);
-  }
-
-  static bool is_ahead(std::span<const uint32_t> other, std::span<const uint32_t> mine) {
-    if (other.size() > mine.size()) return true;
-    uint32_t ahead = 0;
-    for (size_t slot = 0; slot < other.size(); ++slot) ahead |= static_cast<uint32_t>(other[slot] > mine[slot]);
-    return ahead != 0;
-  }
+  static void raise(uint32_t* mine, std::span<const uint32_t> other);
+  static bool is_ahead(std::span<const uint32_t> other, std::span<const uint32_t> mine);
 
  private:
   uint32_t at(size_t slot) const { return entries_ != nullptr && slot < entries_->size() ? (*entries_)[slot] : 0; }

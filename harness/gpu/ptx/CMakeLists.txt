@@ -9,7 +9,8 @@ target_link_options(rankle_ptx INTERFACE LINKER:--exclude-libs,liblz4.a:libzstd.
 # Parsing the standard headers once for several files halves the time to build.
 set_target_properties(rankle_ptx PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 # A multiplication and an addition that PTX keeps apart must round twice.
-target_compile_options(rankle_ptx PRIVATE -fvisibility=hidden -ffp-contract=off -fno-math-errno -ftree-vectorize)
+target_compile_options(rankle_ptx PRIVATE -fvisibility=hidden -ffp-contract=off -fno-math-errno -fno-trapping-math -O3
+    -mprefer-vector-width=512)
 
 if(RANKLE_TESTS AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/tests)
   add_subdirectory(tests)

@@ -4,7 +4,7 @@
 
 namespace rankle::ptx {
 
-Block::Block(Machine& machine, uint64_t number, std::vector<WarpMemory>& spare) : machine_(machine), spare_(spare) {
+Block::Block(Machine& machine, uint64_t number, SpareStorage& spare) : machine_(machine), spare_(spare) {
   const Launch& launch = machine.launch;
   const Executable& code = machine.code;
   memory_.index = unflatten(number, launch.grid);
@@ -22,13 +22,13 @@ Block::Block(Machine& machine, uint64_t number, std::vector<WarpMemory>& spare) 
 void Block::run() {
   for (Warp& warp : warps_) {
     if (!warp.has_started()) {
-      if (spare_.empty()) spare_.emplace_back();
+      if (spare_.empty()) spare_.push_back(std::make_unique<WarpStorage>());
       warp.start(std::move(spare_.back()));
       spare_.pop_back();
     }
     if (!warp.can_run()) continue;
     warp.run();
-    if (warp.live() == 0) spare_.push_back(warp.take_memory());
+    if (warp.live() == 0) spare_.push_back(warp.take_storage());
     for_each_lane(barriers_.in_use, [&](uint32_t index) { release_if_complete(index); });
     if (machine_.pausing) return;
   }
@@ -40,6 +40,8 @@ void Block::run() {
 // Barriers count whole warps, and do not wait for threads that have exited (PTX ISA, `barrier` and `exit`).
 void Block::release_if_complete(uint32_t index) {
   Barrier& barrier = barriers_.each[index];
+  // Warps take their turns in order.
+  if (barrier.expected_threads == 0 && (warps_.back().live() & ~barrier.arrived[warps_.size() - 1]) != 0) return;
   uint32_t arrived_threads = 0;
   bool all_arrived = true;
   uint64_t latest = 0;

@@ -8,7 +8,7 @@ namespace rankle::ptx {
 class Block {
  public:
   // A warp takes its registers from `spare` when it starts and puts them back when it exits.
-  Block(Machine& machine, uint64_t number, std::vector<WarpMemory>& spare);
+  Block(Machine& machine, uint64_t number, SpareStorage& spare);
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
 
@@ -27,7 +27,7 @@ class Block {
   BlockMemory memory_;
   Barriers barriers_;
   std::vector<Warp> warps_;
-  std::vector<WarpMemory>& spare_;
+  SpareStorage& spare_;
 };
 
 }  // namespace rankle::ptx

@@ -20,22 +20,26 @@ void grow_stacks(WarpMemory& memory, uint32_t needed) {
 
 }  // namespace
 
-std::shared_ptr<const Frame> Warp::push_frame(const Function& function, const Path* caller) {
-  Frame frame{.function = &function};
-  if (caller) {
-    const Frame& below = *caller->frame;
-    frame.caller = caller->frame;
-    frame.call_pc = caller->pc;
-    frame.depth = below.depth + 1;
-    frame.first_row = below.first_row + below.function->rows;
-    frame.local_begin = align_up(below.local_end, function.local_alignment);
-  }
+void Warp::make_room(const Frame& frame) {
+  WarpMemory& memory = own_->memory;
+  if (frame.local_end > memory.stack_bytes) grow_stacks(memory, frame.local_end);
+  if (const size_t rows = frame.first_row + frame.function->rows; rows > memory.registers.size())
+    memory.registers.resize(rows);
+}
+
+std::shared_ptr<const Frame> Warp::push_frame(const Function& function, const Path& caller) {
+  const Frame& below = *caller.frame;
+  Frame frame{.caller = caller.frame,
+              .function = &function,
+              .call_pc = caller.pc,
+              .depth = below.depth + 1,
+              .first_row = below.first_row + below.function->rows,
+              .local_begin = static_cast<uint32_t>(align_up(below.local_end, function.local_alignment))};
   frame.local_end = frame.local_begin + function.local_bytes;
-  if (caller && (frame.depth > kDeepestCall || frame.local_end > kLargestStack)) {
-    throw Stop{Status::kFault, "the stack overflows", first_lane(caller->mask)};
+  if (frame.depth > kDeepestCall || frame.local_end > kLargestStack) {
+    throw Stop{Status::kFault, "the stack overflows", first_lane(caller.mask)};
   }
-  if (frame.local_end > memory_.stack_bytes) grow_stacks(memory_, frame.local_end);
-  memory_.registers.resize(std::max<size_t>(memory_.registers.size(), frame.first_row + function.rows));
+  make_room(frame);
   return std::make_shared<const Frame>(std::move(frame));
 }
 
@@ -45,7 +49,7 @@ void Warp::call(Path& path, const Step& step, const Instruction& instruction) {
   const uint64_t address = addresses[first_lane(path.mask)];
   Mask others = 0;
   for_each_lane(path.mask, [&](uint32_t lane) { others |= Mask{addresses[lane] != address} << lane; });
-  if (others != 0) split_.push_back({path.pc, others, path.frame});
+  if (others != 0) own_->split.push_back({path.pc, others, path.frame});
   path.mask &= ~others;
 
   const auto& functions = machine_.code.functions;
@@ -54,7 +58,7 @@ void Warp::call(Path& path, const Step& step, const Instruction& instruction) {
   if (callee == functions.end()) {
     throw Stop{Status::kFault, "a call goes through a pointer to no function of this module", first_lane(path.mask)};
   }
-  auto frame = push_frame(callee->second, &path);
+  auto frame = push_frame(callee->second, path);
   const CallSite& site = machine_.code.calls[instruction.immediate];
   copy_slots(path.mask, *path.frame, site.arguments, *frame, callee->second.parameters);
   path.frame = std::move(frame);
@@ -74,7 +78,7 @@ void Warp::copy_slots(Mask mask, const Frame& from, std::span<const Slot> source
                       std::span<const Slot> targets) {
   for (size_t index = 0; index < std::min(sources.size(), targets.size()); ++index) {
     for_each_lane(mask, [&](uint32_t lane) {
-      std::byte* stack = memory_.stack(lane);
+      std::byte* stack = own_->memory.stack(lane);
       std::copy_n(stack + from.local_begin + sources[index].offset, std::min(sources[index].size, targets[index].size),
                   stack + to.local_begin + targets[index].offset);
     });

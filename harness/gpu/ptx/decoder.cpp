@@ -49,6 +49,7 @@ Function Decoder::decode() {
   if (scopes_.size() != 1) throw Malformed("a `{` is never closed");
   if (!scopes_[0].jumps.empty()) throw Malformed("the label " + quoted(scopes_[0].jumps[0].label) + " is not defined");
   emit(Control::kReturn);
+  if (text_.is_kernel && linker_.output().functions.empty()) invariants_.hoist(linker_.output());
   function_.local_bytes = local_bytes_;
   return std::move(function_);
 }
@@ -63,6 +64,7 @@ void Decoder::declare_signature() {
       function_.parameters.push_back(declare(parameter));
     }
   }
+  parameter_bytes_ = kernel_bytes;
   for (const Declaration& result : text_.results) {
     if (result.space != Space::kParameter) throw Malformed("results in registers are not modelled");
     function_.results.push_back(declare(result));
@@ -154,12 +156,13 @@ void Decoder::decode_instruction(std::string_view name, const std::optional<Oper
     code().back().variant = negated;
   } else {
     if (guard) emit(Control::kBranch, {*condition}).variant = !negated;
-    const size_t body = code().size();
+    const size_t body = statement_begin_ = code().size();
     try {
       Statement statement(name, lexer_);
       decode_statement(*this, statement);
     } catch (const NotModelled& reason) {
       code().resize(body);
+      invariants_.forget_from(body);
       scopes_.back().jumps.resize(jumps);
       std::vector<std::string>& messages = linker_.output().not_modelled;
       emit(reach_not_modelled, {}).immediate = messages.size();
@@ -169,7 +172,9 @@ void Decoder::decode_instruction(std::string_view name, const std::optional<Oper
     if (guard) code()[first].immediate = code().size();
   }
   lexer_.skip_past(";");
-  if (code().size() > first) code()[first].issue_cycles = issue_cycles_;
+  if (code().size() == first) return;
+  code()[first].issued = 1;
+  code()[first].issue_cycles = issue_cycles_;
 }
 
 Instruction& Decoder::emit(Handler handler, std::initializer_list<Row> rows) {

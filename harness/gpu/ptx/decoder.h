@@ -3,6 +3,7 @@
 #pragma once
 
 #include "gpu/ptx/errors.h"
+#include "gpu/ptx/invariants.h"
 #include "gpu/ptx/linker.h"
 #include "gpu/ptx/statement.h"
 
@@ -43,6 +44,11 @@ class Decoder {
   // Emits `d = handler(a, b, ...)` for a statement whose operands are just those, with sources of these types.
   void emit_plain(Handler handler, const Statement& statement, std::initializer_list<Type> sources);
   void move(Row to, Row from);
+  // The same for a value that has no other use. The step that has just computed it then writes to `to`.
+  void deliver(Row to, Row from);
+  // The step just emitted sets rows[slot] to a value that is the same for a whole launch.
+  void note_invariant(uint32_t slot) { invariants_.propose({code().size() - 1, slot}); }
+  uint64_t parameter_bytes() const { return parameter_bytes_; }
   void branch(Row condition, std::string_view label);
   std::vector<std::string_view> branch_targets(std::string_view label);
   void set_issue_cycles(uint8_t cycles) { issue_cycles_ = cycles; }
@@ -88,8 +94,11 @@ class Decoder {
   std::set<Row> predicates_;
   std::vector<Row> temporaries_;
   size_t temporaries_used_ = 0;
+  size_t statement_begin_ = 0;
   std::optional<Row> carry_;
+  Invariants invariants_;
   uint64_t local_bytes_ = 0;
+  uint64_t parameter_bytes_ = 0;
   uint32_t location_ = 0;
   uint8_t issue_cycles_ = 1;
 };

@@ -15,7 +15,7 @@ inline constexpr uint32_t kWarpSize = 32;
 using Mask = uint32_t;
 
 // One register in every lane. Bits above the register's width mean nothing; a predicate is the lowest bit.
-using Lanes = std::array<uint64_t, kWarpSize>;
+struct alignas(64) Lanes : std::array<uint64_t, kWarpSize> {};
 
 // An operand: a register of the current function, or with kConstantRow an entry of Executable::constants.
 using Row = uint32_t;
@@ -35,6 +35,7 @@ using Handler = void (*)(Step&, const Instruction&);
 // What an instruction does to the flow of control, and the rows that the warp then reads.
 enum class Control : uint8_t {
   kNone,
+  kClock,         // `run` reads the warp's clock, which is otherwise brought up to date only at a transfer.
   kPausePoint,    // Follows each atomic or volatile access.
   kBranch,        // To `immediate` where rows[0] differs from `variant`.
   kCall,          // Call site `immediate`; rows[0] is the function's address.
@@ -55,7 +56,10 @@ struct Instruction {
   uint32_t location = 0;      // In Executable::locations.
   uint32_t variant = 0;
   Control control = Control::kNone;
-  uint8_t issue_cycles = 0;  // Non-zero in just one step of each PTX instruction.
+  // One step of each PTX instruction counts it, with the invariants that stood beside it.
+  uint32_t issued = 0, issue_cycles = 0;
+  // Their sums over the steps before this one, which may wrap.
+  uint32_t issued_before = 0, cycles_before = 0;
 };
 
 // A parameter or result, in the local memory of a function's frame.
@@ -87,6 +91,7 @@ struct Executable {
   uint32_t kernel = 0;
   std::map<uint32_t, Function> functions;  // By index in the module.
   std::vector<Instruction> instructions;
+  std::vector<Instruction> invariants;  // See invariants.h.
   std::vector<Lanes> constants;
   std::vector<CallSite> calls;
   std::vector<std::vector<Row>> row_lists;  // For instructions with more operands than Instruction::rows holds.

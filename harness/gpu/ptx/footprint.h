@@ -19,11 +19,14 @@ class Footprint {
     (*recent.page)[address % kPageBytes / 64] |= UINT64_MAX >> (64 - size) << (address % 64);
   }
 
+  // A kernel mostly walks through a few arrays, so the range is likely to lengthen one of the last few.
   void add_range(Range range) {
-    for (uint64_t size = 0; range.begin < range.end; range.begin += size) {
-      size = std::min(range.end - range.begin, 64 - range.begin % 64);
-      add(range.begin, size);
+    for (Range& run : runs_) {
+      if (range.begin < run.begin || range.begin > run.end) continue;
+      run.end = std::max(run.end, range.end);
+      return;
     }
+    start_run(range);
   }
 
   // Empties the set, and returns it sorted and merged.
@@ -37,6 +40,11 @@ class Footprint {
     Page* page = nullptr;
   };
 
+  void start_run(Range range);
+
+  std::array<Range, 4> runs_{};
+  uint32_t runs_started_ = 0;
+  std::map<uint64_t, uint64_t> long_runs_;  // Their ends, by their beginnings.
   std::map<uint64_t, Page> pages_;
   std::array<Recent, 127> recent_;
 };

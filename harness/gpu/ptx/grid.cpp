@@ -43,6 +43,8 @@ Grid::Grid(const Executable& code, const Kernel& kernel, Launch launch, uint64_t
   if (shape.parameters.size() < kernel.parameter_bytes) throw Malformed("the launch has too few bytes of parameters");
   if (globals_bytes > 0 && !shape.globals) throw Malformed("the launch has no storage for the module's variables");
   blocks_per_multiprocessor_ = resident_blocks(threads, shared_bytes);
+  const Function& function = code.functions.at(code.kernel);
+  machine_.kernel_frame = {.function = &function, .local_end = function.local_bytes};
   machine_.parameters.assign(shape.parameters.begin(), shape.parameters.end());
   const auto globals = reinterpret_cast<uint64_t>(shape.globals);
   machine_.globals = {globals, globals + globals_bytes};

@@ -25,7 +25,7 @@ class Grid {
     uint64_t fingerprint = 0, global_reads = 0;
   };
   struct Resident {
-    Resident(Machine& machine, uint64_t number, std::vector<WarpMemory>& spare) : block(machine, number, spare) {}
+    Resident(Machine& machine, uint64_t number, SpareStorage& spare) : block(machine, number, spare) {}
     Block block;
     uint64_t cycles_counted = 0;
   };
@@ -42,7 +42,7 @@ class Grid {
   uint64_t blocks_ = 0, started_ = 0;
   uint64_t rounds_to_spin_ = 256;  // Before it gives way. This doubles, so a long loop takes few steps.
   uint32_t blocks_per_multiprocessor_ = 0;
-  std::vector<WarpMemory> spare_;
+  SpareStorage spare_;
   std::list<Resident> resident_;
 };
 

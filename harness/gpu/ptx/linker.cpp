@@ -1,5 +1,7 @@
 #include "gpu/ptx/linker.h"
 
+#include <utility>
+
 #include "gpu/ptx/bytes.h"
 #include "gpu/ptx/decoder.h"
 
@@ -15,6 +17,12 @@ Executable Linker::link(uint32_t kernel) {
     output_.functions[index] = Decoder(*this, program_.functions()[index]).decode();
   }
   if (shared_bytes_ > DeviceModel::kSharedBytesPerMultiprocessor) throw Malformed("it declares too much shared memory");
+  output_.instructions.emplace_back();
+  uint32_t issued = 0, cycles = 0;
+  for (Instruction& instruction : output_.instructions) {
+    instruction.issued_before = std::exchange(issued, issued + instruction.issued);
+    instruction.cycles_before = std::exchange(cycles, cycles + instruction.issue_cycles);
+  }
   output_.static_shared_bytes = shared_bytes_;
   output_.dynamic_shared_offset = align_up(shared_bytes_, dynamic_alignment_);
   return std::move(output_);

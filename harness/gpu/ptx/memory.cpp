@@ -40,10 +40,7 @@ Accessor::~Accessor() {
     ++machine.global_polls;
     machine.pausing |= machine.launch.pauses_after(last_address_, writes(access_));
   }
-  machine.work.sectors += sectors_;
-  if (access_ == Access::kWrite) return;  // Nothing waits for a store.
-  ++machine.global_reads;
-  step_.clock.cycles += kGlobalAccessCycles;
+  count_global_access(step_, access_, sectors_);
 }
 
 // The first lane's bytes, if a whole warp's accesses are all valid and follow from the first. That is so if they are

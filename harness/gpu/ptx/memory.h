@@ -8,6 +8,13 @@
 
 namespace rankle::ptx {
 
+inline void count_global_access(Step& step, Access access, uint64_t sectors) {
+  step.machine.work.sectors += sectors;
+  if (access == Access::kWrite) return;  // Nothing waits for a store.
+  ++step.machine.global_reads;
+  step.clock.cycles += kGlobalAccessCycles;
+}
+
 // The accesses of one instruction, lane by lane. It adds their cost when it is destroyed.
 class Accessor {
  public:

@@ -17,6 +17,8 @@ void dynamic_shared_address(Step& step, const Instruction& instruction) {
 }
 
 Row add_offset(Decoder& decoder, Row base, uint64_t offset) {
+  if ((base & kConstantRow) != 0)
+    return decoder.constant(decoder.linker().output().constants[base & ~kConstantRow][0] + offset);
   return offset == 0 ? base : decoder.compute(add_integers(), {base, decoder.constant(offset)});
 }
 
@@ -38,6 +40,7 @@ Row Decoder::destination(const Operand& operand) {
   if (operand.text == "_") return temporary();
   const std::optional<Row> row = operand.form == Operand::Form::kPlain ? find_register(operand.text) : std::nullopt;
   if (!row) throw NotModelled("the destination " + quoted(operand.text) + " is not a scalar register");
+  invariants_.note_written(*row);
   return *row;
 }
 
@@ -86,6 +89,13 @@ Row Decoder::carry() {
 
 void Decoder::move(Row to, Row from) {
   emit(lanewise([](uint64_t a) { return a; }), {to, from});
+  invariants_.propose({code().size() - 1, 0, from});
+}
+
+void Decoder::deliver(Row to, Row from) {
+  const bool is_fresh = code().size() > statement_begin_ && code().back().rows[0] == from &&
+                        std::ranges::find(temporaries_, from) != temporaries_.end();
+  is_fresh ? void(code().back().rows[0] = to) : move(to, from);
 }
 
 std::optional<Row> Decoder::find_register(std::string_view name) {

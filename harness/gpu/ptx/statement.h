@@ -48,6 +48,7 @@ class Statement {
   Type take_type();
   Space take_space();
   bool has_float_type() const;
+  bool is_all_taken() const { return modifiers_.empty(); }
   void expect_all_taken() const;
 
  private:

@@ -7,6 +7,7 @@
 #include "gpu/ptx/executable.h"
 #include "gpu/ptx/footprint.h"
 #include "gpu/ptx/ptx.h"
+#include "gpu/ptx/vectors.h"
 
 namespace rankle::ptx {
 
@@ -28,6 +29,16 @@ struct Stop {
 };
 
 enum class Access : uint8_t { kRead, kWrite, kAtomicRead, kAtomicWrite };
+
+// One call of a function by some lanes of a warp.
+struct Frame {
+  std::shared_ptr<const Frame> caller;
+  const Function* function = nullptr;
+  uint32_t call_pc = 0;
+  uint32_t depth = 0;
+  uint32_t first_row = 0;
+  uint32_t local_begin = 0, local_end = 0;
+};
 
 // What all blocks share.
 struct Machine {
@@ -52,6 +63,8 @@ struct Machine {
   bool used_heap = false;
   std::map<uint64_t, Child> described;  // Launches from the device, by the buffer in which they await their arguments.
   std::vector<Child> children;
+  Frame kernel_frame;
+  LanesWhere lanes_where = choose_lanes_where();
 
   Range workspace_range() const {
     const auto begin = reinterpret_cast<uint64_t>(workspace.data());
@@ -81,16 +94,6 @@ struct WarpClock {
   uint64_t last_read = 0, spin_start = 0;
 };
 
-// One call of a function by some lanes of a warp.
-struct Frame {
-  std::shared_ptr<const Frame> caller;
-  const Function* function = nullptr;
-  uint32_t call_pc = 0;
-  uint32_t depth = 0;
-  uint32_t first_row = 0;
-  uint32_t local_begin = 0, local_end = 0;
-};
-
 // What the lanes offer each other in a shuffle, vote or reduction.
 struct Exchange {
   Lanes values;
@@ -105,13 +108,11 @@ struct Step {
   const Frame& frame;
   uint32_t first_thread;  // In the block.
   Mask mask;
-  Lanes* registers;
+  std::array<Lanes*, 2> tables;  // The frame's registers, and the constants.
   const Exchange* exchange = nullptr;
 
-  const Lanes& in(Row row) const {
-    return row & kConstantRow ? machine.code.constants[row & ~kConstantRow] : registers[row];
-  }
-  Lanes& out(Row row) const { return registers[row]; }
+  const Lanes& in(Row row) const { return tables[row / kConstantRow][row % kConstantRow]; }
+  Lanes& out(Row row) const { return tables[0][row]; }
 };
 
 inline Dim3 unflatten(uint64_t number, Dim3 shape) {

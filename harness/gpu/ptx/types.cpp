@@ -3,30 +3,18 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
-#include <cmath>
-#include <limits>
 
 #include "gpu/ptx/errors.h"
 #include "gpu/ptx/lexer.h"
+#include "gpu/ptx/small_floats.h"
 
 namespace rankle::ptx {
 namespace {
 
-struct Format {
-  int exponent_bits, fraction_bits;
-  int padding_bits = 0;
-  bool has_infinity = true;
-
-  int smallest_exponent() const { return 2 - (1 << (exponent_bits - 1)); }
-  uint32_t sign() const { return 1U << (exponent_bits + fraction_bits); }
-  uint32_t nan() const { return sign() - 1; }
-  uint32_t largest() const { return has_infinity ? sign() - (1U << fraction_bits) - 1 : nan() - 1; }
-};
-
-Format format_of(Type type) {
+FloatFormat format_of(Type type) {
   switch (type.kind) {
     case Kind::kBrainFloat:
-      return {8, 7};
+      return kBrainFloatFormat;
     case Kind::kTensorFloat:
       return {8, 10, 13};
     case Kind::kE4m3:
@@ -34,11 +22,9 @@ Format format_of(Type type) {
     case Kind::kE5m2:
       return {5, 2};
     default:
-      return {5, 10};
+      return kHalfFormat;
   }
 }
-
-double power_of_two(int exponent) { return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52); }
 
 uint64_t float_bits(double value, Type type) {
   if (type.bits == 32) return std::bit_cast<uint32_t>(static_cast<float>(value));
@@ -90,51 +76,10 @@ uint64_t parse_literal(std::string_view token, bool negative, Type type) {
   return float_bits(negative ? -value : value, type);
 }
 
-double round_to_integer(double value, Rounding rounding) {
-  switch (rounding) {
-    case Rounding::kDown:
-      return std::floor(value);
-    case Rounding::kUp:
-      return std::ceil(value);
-    case Rounding::kZero:
-      return std::trunc(value);
-    case Rounding::kAway:
-      return std::round(value);
-    default:
-      return std::rint(value);
-  }
-}
-
-double widen(uint32_t bits, Type type) {
-  const Format format = format_of(type);
-  bits >>= format.padding_bits;
-  const uint32_t magnitude = bits & format.nan();
-  double value = std::numeric_limits<double>::quiet_NaN();
-  if (magnitude <= format.largest()) {
-    const int step = std::max<int>(magnitude >> format.fraction_bits, 1) - 1;
-    value = (magnitude - (step << format.fraction_bits)) *
-            power_of_two(step + format.smallest_exponent() - format.fraction_bits);
-  } else if (format.has_infinity && magnitude == format.largest() + 1) {
-    value = std::numeric_limits<double>::infinity();
-  }
-  return bits & format.sign() ? -value : value;
-}
+double widen(uint32_t bits, Type type) { return widen(bits, format_of(type)); }
 
 uint32_t narrow(double value, Type type, Rounding rounding, bool saturate) {
-  const Format format = format_of(type);
-  if (std::isnan(value)) return format.nan() << format.padding_bits;
-  const bool negative = std::signbit(value);
-  uint64_t magnitude = format.largest() + 1;
-  if (!std::isinf(value)) {
-    // Counts units in the last place. A carry out of the fraction lands in the exponent, which is right.
-    const int exponent =
-        std::max(static_cast<int>(std::bit_cast<uint64_t>(value) >> 52 & 0x7ff) - 1023, format.smallest_exponent());
-    const double units = std::fabs(round_to_integer(value * power_of_two(format.fraction_bits - exponent), rounding));
-    magnitude = ((exponent - format.smallest_exponent()) << format.fraction_bits) + static_cast<uint64_t>(units);
-    saturate |= rounding == Rounding::kZero || rounding == (negative ? Rounding::kUp : Rounding::kDown);
-  }
-  magnitude = std::min<uint64_t>(magnitude, format.largest() + !saturate);
-  return (magnitude | (negative ? format.sign() : 0)) << format.padding_bits;
+  return narrow(value, format_of(type), rounding, saturate);
 }
 
 }  // namespace rankle::ptx

@@ -34,8 +34,6 @@ uint64_t parse_literal(std::string_view token, bool negative, Type type);
 // In the order of the rounding field of x86's MXCSR register. kAway is round to nearest with ties away from zero.
 enum class Rounding : uint8_t { kNearest, kDown, kUp, kZero, kAway };
 
-double round_to_integer(double value, Rounding rounding);
-
 // Conversions for the floating-point types that are narrower than f32.
 double widen(uint32_t bits, Type type);
 uint32_t narrow(double value, Type type, Rounding rounding = Rounding::kNearest, bool saturate = false);

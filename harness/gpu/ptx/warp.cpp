@@ -1,7 +1,5 @@
 #include "gpu/ptx/warp.h"
 
-#include <emmintrin.h>
-
 #include <algorithm>
 #include <cstring>
 #include <utility>
@@ -16,33 +14,32 @@ std::string to_string(Dim3 index) {
          ")";
 }
 
-Mask lanes_where(const Lanes& predicate) {
-  Mask mask = 0;
-  for (uint32_t lane = 0; lane < kWarpSize; lane += 2) {
-    const __m128i pair = _mm_loadu_si128(reinterpret_cast<const __m128i*>(&predicate[lane]));
-    mask |= static_cast<Mask>(_mm_movemask_pd(_mm_castsi128_pd(_mm_slli_epi64(pair, 63)))) << lane;
-  }
-  return mask;
-}
-
 }  // namespace
 
-void Warp::start(WarpMemory memory) {
-  memory_ = std::move(memory);
-  const Function& kernel = machine_.code.functions.at(machine_.code.kernel);
-  paths_.push_back({kernel.entry, live_, push_frame(kernel, nullptr)});
+void Warp::start(std::unique_ptr<WarpStorage> storage) {
+  own_ = std::move(storage);
+  const Frame& frame = machine_.kernel_frame;
+  // The launch owns this frame, so its pointers count no references.
+  const Path& path = own_->paths.emplace_back(Path{frame.function->entry, live_, {std::shared_ptr<void>(), &frame}});
+  if (std::exchange(own_->is_prepared, true)) return;
+  make_room(frame);
+  Step step = step_for(path);
+  step.mask = ~Mask{0};
+  for (const Instruction& instruction : machine_.code.invariants) instruction.run(step, instruction);
 }
 
 bool Warp::can_run() const {
-  return std::any_of(paths_.begin(), paths_.end(), [](const Path& path) { return path.state <= State::kYielded; });
+  return own_ != nullptr &&
+         std::ranges::any_of(own_->paths, [](const Path& path) { return path.state <= State::kYielded; });
 }
 
 void Warp::run() {
   try {
     take_turn();
   } catch (Stop& stop) {
-    const auto path =
-        std::find_if(paths_.begin(), paths_.end(), [&](const Path& each) { return each.mask >> stop.lane & 1; });
+    const auto path = std::find_if(own_->paths.begin(), own_->paths.end(),
+                                   [&](const Path& each) { return each.mask >> stop.lane & 1; });
+    if (uncounted_ <= path->pc) count(uncounted_, path->pc + 1, path->mask);
     stop.what = position(path->pc, stop.lane) + ": " + stop.what;
     throw;
   }
@@ -52,7 +49,7 @@ void Warp::take_turn() {
   loops_left_ = kLoopsPerTurn;
   polls_seen_ = machine_.polls;
   changes_seen_ = machine_.changes;
-  for (Path& path : paths_) {
+  for (Path& path : own_->paths) {
     if (path.state == State::kYielded) path.state = State::kReady;
   }
   while (true) {
@@ -60,60 +57,92 @@ void Warp::take_turn() {
     if (!path && complete_exchanges()) continue;
     if (!path || loops_left_ == 0 || machine_.pausing) return;
     run_path(*path);
-    for (Path& added : split_) paths_.push_back(std::move(added));
-    split_.clear();
+    for (Path& added : own_->split) own_->paths.push_back(std::move(added));
+    own_->split.clear();
   }
 }
 
 Step Warp::step_for(const Path& path) {
-  return {machine_,    block_,
-          memory_,     clock_,
-          *path.frame, index_ * kWarpSize,
-          path.mask,   memory_.registers.data() + path.frame->first_row};
+  return {machine_,
+          block_,
+          own_->memory,
+          clock_,
+          *path.frame,
+          index_ * kWarpSize,
+          path.mask,
+          {own_->memory.registers.data() + path.frame->first_row, const_cast<Lanes*>(machine_.code.constants.data())}};
 }
 
 // Merges the paths that have met, and returns the ready one that is furthest behind.
-Warp::Path* Warp::pick() {
-  for (auto path = paths_.begin(); path != paths_.end(); ++path) {
-    for (auto other = paths_.begin(); other != path && path->state != State::kAtBarrier; ++other) {
+Path* Warp::pick() {
+  if (own_->paths.size() == 1) {
+    Path& only = own_->paths.front();
+    if (only.mask != 0) return only.state == State::kReady ? &only : nullptr;
+    own_->paths.pop_back();
+    return nullptr;
+  }
+  for (auto path = own_->paths.begin(); path != own_->paths.end(); ++path) {
+    for (auto other = own_->paths.begin(); other != path && path->state != State::kAtBarrier; ++other) {
       if (other->pc == path->pc && other->frame == path->frame && other->state == path->state) {
         other->mask |= std::exchange(path->mask, 0);
       }
     }
   }
-  std::erase_if(paths_, [](const Path& path) { return path.mask == 0; });
+  std::erase_if(own_->paths, [](const Path& path) { return path.mask == 0; });
   Path* best = nullptr;
-  for (Path& path : paths_) {
+  for (Path& path : own_->paths) {
     if (path.state != State::kReady) continue;
     if (!best || std::pair(best->frame->depth, path.pc) < std::pair(path.frame->depth, best->pc)) best = &path;
   }
   return best;
 }
 
-// Runs up to and including the next transfer of control, or up to where another path stands.
+void Warp::count(uint32_t begin, uint32_t end, Mask mask) {
+  const Instruction* code = machine_.code.instructions.data();
+  const uint64_t issued = code[end].issued_before - code[begin].issued_before;
+  const uint64_t cycles = code[end].cycles_before - code[begin].cycles_before;
+  machine_.work.issue_cycles += cycles;
+  machine_.warp_instructions += issued;
+  machine_.thread_instructions += issued * (mask == ~Mask{0} ? kWarpSize : std::popcount(mask));
+  clock_.cycles += cycles * kCyclesPerIssue;
+  uncounted_ = UINT32_MAX;
+}
+
+// Runs up to where another path stands, or up to and including a transfer of control after which another may be next.
 void Warp::run_path(Path& path) {
   uint32_t meeting = UINT32_MAX;
-  for (const Path& other : paths_) {
-    if (other.pc > path.pc && other.state == State::kReady) meeting = std::min(meeting, other.pc);
+  bool is_last = true;  // And so it stays the next to run, until it gets to the meeting.
+  for (const Path& other : own_->paths) {
+    if (&other == &path || other.state != State::kReady) continue;
+    is_last &= other.pc > path.pc;
+    if (other.pc > path.pc) meeting = std::min(meeting, other.pc);
   }
   Step step = step_for(path);
-  const Instruction* code = machine_.code.instructions.data();
-  const uint32_t lanes = std::popcount(path.mask);
-  for (; path.pc != meeting; ++path.pc) {
-    const Instruction& instruction = code[path.pc];
-    if (instruction.issue_cycles != 0) {
-      machine_.work.issue_cycles += instruction.issue_cycles;
-      machine_.thread_instructions += lanes;
-      clock_.cycles += instruction.issue_cycles * kCyclesPerIssue;
-      if (++machine_.warp_instructions > machine_.launch.instruction_limit) {
-        throw Stop{Status::kTooLong,
-                   "still running after " + std::to_string(machine_.launch.instruction_limit) + " warp instructions",
-                   first_lane(path.mask)};
-      }
+  const Instruction* const code = machine_.code.instructions.data();
+  for (;;) {
+    const uint32_t begin = uncounted_ = path.pc;
+    uint32_t pc = begin;
+    for (const Instruction* next = code + pc; next->control == Control::kNone && pc != meeting; ++next, path.pc = ++pc)
+      next->run(step, *next);
+    count(begin, pc == meeting ? pc : pc + 1, step.mask);
+    if (pc == meeting) return;
+    if (machine_.warp_instructions > machine_.launch.instruction_limit) {
+      throw Stop{Status::kTooLong,
+                 "still running after " + std::to_string(machine_.launch.instruction_limit) + " warp instructions",
+                 first_lane(path.mask)};
     }
-    if (instruction.control == Control::kNone) {
+    const Instruction& instruction = code[pc];
+    if (instruction.control == Control::kBranch) {
+      branch(path, step, instruction);
+      if (!is_last || path.pc >= meeting || path.mask != step.mask || path.state != State::kReady || loops_left_ == 0 ||
+          machine_.pausing)
+        return;
+    } else if (instruction.control == Control::kClock) {
       instruction.run(step, instruction);
-    } else if (instruction.control != Control::kPausePoint || machine_.pausing) {
+      ++path.pc;
+    } else if (instruction.control == Control::kPausePoint && !machine_.pausing) {
+      ++path.pc;
+    } else {
       return transfer(path, step, instruction);
     }
   }
@@ -124,8 +153,6 @@ void Warp::transfer(Path& path, const Step& step, const Instruction& instruction
     case Control::kPausePoint:
       ++path.pc;
       return;
-    case Control::kBranch:
-      return branch(path, step, instruction);
     case Control::kCall:
       return call(path, step, instruction);
     case Control::kBarrier:
@@ -143,14 +170,14 @@ void Warp::transfer(Path& path, const Step& step, const Instruction& instruction
 }
 
 void Warp::branch(Path& path, const Step& step, const Instruction& instruction) {
-  const Mask where = lanes_where(step.in(instruction.rows[0]));
+  const Mask where = machine_.lanes_where(step.in(instruction.rows[0]));
   const Mask taken = path.mask & (instruction.variant ? ~where : where);
   const uint32_t next = path.pc + 1;
   if (taken == 0) {
     path.pc = next;
     return;
   }
-  if (taken != path.mask) split_.push_back({next, path.mask & ~taken, path.frame});
+  if (taken != path.mask) own_->split.push_back({next, path.mask & ~taken, path.frame});
   path.mask = taken;
   path.pc = instruction.immediate;
   if (path.pc < next) loop_back(path);
@@ -174,8 +201,9 @@ void Warp::arrive(Path& path, const Step& step, const Instruction& instruction) 
   barriers_.in_use |= 1U << path.barrier;
   barrier.arrived[index_] |= path.mask;
   barrier.expected_threads = step.in(instruction.rows[2])[lane];
-  barrier.threads += std::popcount(path.mask);
-  barrier.true_predicates += std::popcount(path.mask & lanes_where(step.in(instruction.rows[3])));
+  barrier.threads += path.mask == ~Mask{0} ? kWarpSize : std::popcount(path.mask);
+  if (static_cast<BarrierKind>(instruction.variant) >= BarrierKind::kCount)
+    barrier.true_predicates += std::popcount(path.mask & machine_.lanes_where(step.in(instruction.rows[3])));
   if (static_cast<BarrierKind>(instruction.variant) == BarrierKind::kArrive) {
     ++path.pc;
     path.state = State::kYielded;  // So that the block sees this arrival before the next.
@@ -185,8 +213,9 @@ void Warp::arrive(Path& path, const Step& step, const Instruction& instruction) 
 }
 
 void Warp::release(uint32_t barrier, uint64_t cycles) {
+  if (own_ == nullptr) return;
   const Barrier& state = barriers_.each[barrier];
-  for (Path& path : paths_) {
+  for (Path& path : own_->paths) {
     if (path.state != State::kAtBarrier || path.barrier != barrier) continue;
     const Instruction& instruction = instruction_at(path);
     const auto kind = static_cast<BarrierKind>(instruction.variant);
@@ -206,29 +235,33 @@ void Warp::release(uint32_t barrier, uint64_t cycles) {
 
 Mask Warp::members_of(const Path& path) {
   const Lanes& masks = step_for(path).in(instruction_at(path).rows[1]);
-  Mask members = 0;
-  for_each_lane(path.mask, [&](uint32_t lane) { members |= masks[lane]; });
+  Mask members = masks[first_lane(path.mask)];
+  if (members != ~Mask{0}) for_each_lane(path.mask, [&](uint32_t lane) { members |= masks[lane]; });
   return members & live_;
 }
 
 // The members of a shuffle or vote may reach it through different instructions (PTX ISA, `shfl.sync`).
 bool Warp::complete_exchanges() {
   Mask present = 0;
-  for (const Path& path : paths_) present |= path.state == State::kAtExchange ? path.mask : 0;
+  for (const Path& path : own_->paths) present |= path.state == State::kAtExchange ? path.mask : 0;
   for (Mask before = 0; present != 0 && present != before;) {
     before = present;
-    for (const Path& path : paths_) {
+    for (const Path& path : own_->paths) {
       if ((path.mask & present) && (members_of(path) & ~present)) present &= ~path.mask;
     }
   }
   if (present == 0) return false;
   Exchange exchange{.present = present};
-  for (const Path& path : paths_) {
+  for (const Path& path : own_->paths) {
     if (!(path.mask & present)) continue;
     const Lanes& offered = step_for(path).in(instruction_at(path).rows[2]);
-    for_each_lane(path.mask, [&](uint32_t lane) { exchange.values[lane] = offered[lane]; });
+    if (path.mask == ~Mask{0}) {
+      exchange.values = offered;
+    } else {
+      for_each_lane(path.mask, [&](uint32_t lane) { exchange.values[lane] = offered[lane]; });
+    }
   }
-  for (Path& path : paths_) {
+  for (Path& path : own_->paths) {
     if (!(path.mask & present)) continue;
     Step step = step_for(path);
     step.exchange = &exchange;
@@ -240,17 +273,18 @@ bool Warp::complete_exchanges() {
 }
 
 void Warp::add_to(Fingerprint& fingerprint) const {
-  for (const Path& path : paths_) {
+  if (own_ == nullptr) return;
+  for (const Path& path : own_->paths) {
     fingerprint.add(uint64_t{path.pc} << 32 | path.mask);
     fingerprint.add(static_cast<uint64_t>(path.state));
     for (const Frame* frame = path.frame.get(); frame; frame = frame->caller.get()) fingerprint.add(frame->call_pc);
   }
-  for (const Lanes& row : memory_.registers) {
+  for (const Lanes& row : own_->memory.registers) {
     for_each_lane(live_, [&](uint32_t lane) { fingerprint.add(row[lane]); });
   }
-  for (size_t at = 0; at < memory_.stacks.size(); at += sizeof(uint64_t)) {
+  for (size_t at = 0; at < own_->memory.stacks.size(); at += sizeof(uint64_t)) {
     uint64_t word = 0;
-    std::memcpy(&word, &memory_.stacks[at], sizeof word);
+    std::memcpy(&word, &own_->memory.stacks[at], sizeof word);
     fingerprint.add(word);
   }
 }

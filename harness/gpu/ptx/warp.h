@@ -27,14 +27,33 @@ struct Fingerprint {
   void add(uint64_t word) { value = (std::rotl(value, 23) ^ word) * 0x9e3779b97f4a7c15 + 1; }
 };
 
+struct Path {
+  enum class State : uint8_t { kReady, kYielded, kAtExchange, kAtBarrier };
+
+  uint32_t pc;
+  Mask mask;
+  std::shared_ptr<const Frame> frame;
+  State state = State::kReady;
+  uint32_t barrier = 0;
+};
+
+// What a warp that has exited hands on, so that the next need allocate nothing.
+struct WarpStorage {
+  WarpMemory memory;
+  bool is_prepared = false;  // Executable::invariants have run on it.
+  std::vector<Path> paths;
+  std::vector<Path> split;  // New paths, kept apart while a reference into `paths` is in use.
+};
+using SpareStorage = std::vector<std::unique_ptr<WarpStorage>>;
+
 class Warp {
  public:
   Warp(Machine& machine, BlockMemory& block, Barriers& barriers, uint32_t index, Mask lanes)
       : machine_(machine), block_(block), barriers_(barriers), index_(index), live_(lanes) {}
 
-  bool has_started() const { return live_ == 0 || !paths_.empty(); }
-  void start(WarpMemory memory);
-  WarpMemory take_memory() { return std::move(memory_); }
+  bool has_started() const { return live_ == 0 || own_ != nullptr; }
+  void start(std::unique_ptr<WarpStorage> storage);
+  std::unique_ptr<WarpStorage> take_storage() { return std::move(own_); }
 
   // Runs until every lane has exited or waits, or it is another warp's turn. Throws Stop.
   void run();
@@ -45,17 +64,10 @@ class Warp {
 
   void add_to(Fingerprint& fingerprint) const;
   // Says where the first unfinished thread stands.
-  std::string position() const { return position(paths_.front().pc, first_lane(paths_.front().mask)); }
+  std::string position() const { return position(own_->paths.front().pc, first_lane(own_->paths.front().mask)); }
 
  private:
-  enum class State : uint8_t { kReady, kYielded, kAtExchange, kAtBarrier };
-  struct Path {
-    uint32_t pc;
-    Mask mask;
-    std::shared_ptr<const Frame> frame;
-    State state = State::kReady;
-    uint32_t barrier = 0;
-  };
+  using State = Path::State;
 
   // warp.cpp
   const Instruction& instruction_at(const Path& path) const { return machine_.code.instructions[path.pc]; }
@@ -63,6 +75,7 @@ class Warp {
   void take_turn();
   Path* pick();
   void run_path(Path& path);
+  void count(uint32_t begin, uint32_t end, Mask mask);
   void transfer(Path& path, const Step& step, const Instruction& instruction);
   void branch(Path& path, const Step& step, const Instruction& instruction);
   void loop_back(Path& path);
@@ -72,7 +85,8 @@ class Warp {
   std::string position(uint32_t pc, uint32_t lane) const;
 
   // calls.cpp
-  std::shared_ptr<const Frame> push_frame(const Function& function, const Path* caller);
+  void make_room(const Frame& frame);
+  std::shared_ptr<const Frame> push_frame(const Function& function, const Path& caller);
   void call(Path& path, const Step& step, const Instruction& instruction);
   void return_from(Path& path);
   void copy_slots(Mask mask, const Frame& from, std::span<const Slot> sources, const Frame& to,
@@ -83,11 +97,10 @@ class Warp {
   Barriers& barriers_;
   uint32_t index_;
   Mask live_;
-  WarpMemory memory_;
+  std::unique_ptr<WarpStorage> own_;  // While it runs.
   WarpClock clock_;
-  std::vector<Path> paths_;
-  std::vector<Path> split_;  // New paths, kept apart while a reference into paths_ is in use.
   uint32_t loops_left_ = 0;  // In this turn.
+  uint32_t uncounted_ = 0;   // The first step of the running path that is not in the counts yet.
   uint64_t polls_seen_ = 0, changes_seen_ = 0;
 };
 

@@ -69,6 +69,22 @@ void apply_atomically(Step& step, const Instruction& instruction) {
   });
 }
 
+// Counters are by far the commonest use.
+template <class T>
+void add_atomically(Step& step, const Instruction& instruction) {
+  const auto options = std::bit_cast<MemoryOptions>(instruction.variant);
+  Accessor accessor(step, options.space, options.access, sizeof(T));
+  const Lanes& amounts = step.in(instruction.rows[2]);
+  Lanes& results = step.out(instruction.rows[0]);
+  bool changed = false;
+  accessor.for_each_place(step.in(instruction.rows[1]), instruction.immediate, [&](uint32_t lane, std::byte* place) {
+    const T old = load<T>(place);
+    changed |= accessor.replace(place, static_cast<T>(to_bits(old) + amounts[lane]));
+    results[lane] = to_bits(old);
+  });
+  step.machine.changes += changed;
+}
+
 }  // namespace
 
 bool decode_atomic(Decoder& decoder, Statement& statement) {
@@ -86,8 +102,10 @@ bool decode_atomic(Decoder& decoder, Statement& statement) {
     throw NotModelled("");
   }
   if (type.is_float() && type.bits != 16 && type != kF32 && type != kF64) throw NotModelled("");
-  const Handler handler = for_integer(type.is_float() ? storage_of(type) : type,
-                                      [](auto zero) -> Handler { return apply_atomically<decltype(zero)>; });
+  const Handler handler = for_integer(type.is_float() ? storage_of(type) : type, [&](auto zero) -> Handler {
+    const bool counts = operation == Update::kAdd && !type.is_float() && !is_marked_acquiring;
+    return counts ? add_atomically<decltype(zero)> : apply_atomically<decltype(zero)>;
+  });
   const Address address = decoder.address(statement[has_result], statement.take_space());
   const auto values = statement[has_result + 1].elements();
   if (has_result && statement[0].elements().size() != values.size()) throw NotModelled("");

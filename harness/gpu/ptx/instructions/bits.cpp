@@ -72,14 +72,20 @@ template <class T>
 Handler typed_handler(Statement& statement) {
   using Unsigned = std::make_unsigned_t<T>;
   const std::string_view opcode = statement.opcode();
-  if (opcode == "shr") return lanewise([](T a, uint32_t amount) { return shift_right(a, amount); });
+  if (opcode == "shr") {
+    return lanewise([](uint64_t a, uint64_t amount) {
+      using Wide = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
+      const Wide shifted = Wide{static_cast<T>(a)} >> std::min<uint64_t>(amount & UINT32_MAX, 63);
+      return std::is_same_v<T, uint64_t> && (amount & UINT32_MAX) > 63 ? 0 : shifted;
+    });
+  }
   if (opcode == "bfe") return lanewise([](T a, uint8_t at, uint8_t length) { return extract_field(a, at, length); });
   if (opcode == "cnot") return lanewise([](Unsigned a) { return a == 0; });
   if (opcode == "popc") return lanewise([](Unsigned a) { return std::popcount(a); });
   if (opcode == "clz") return lanewise([](Unsigned a) { return std::countl_zero(a); });
-  if (opcode == "brev") return lanewise([](Unsigned a) { return reverse_bits(a); });
-  if (!statement.take("shiftamt")) return lanewise([](T a) { return highest_bit(a); });
-  return lanewise([](T a) { return highest_bit(a) == UINT32_MAX ? UINT32_MAX : kBitsIn<T> - 1 - highest_bit(a); });
+  if (opcode == "brev") return lane_by_lane([](Unsigned a) { return reverse_bits(a); });
+  if (!statement.take("shiftamt")) return lane_by_lane([](T a) { return highest_bit(a); });
+  return lane_by_lane([](T a) { return highest_bit(a) == UINT32_MAX ? UINT32_MAX : kBitsIn<T> - 1 - highest_bit(a); });
 }
 
 void decode_typed(Decoder& decoder, Statement& statement) {
@@ -128,7 +134,7 @@ bool decode_bits(Decoder& decoder, Statement& statement) {
   } else if (opcode == "xor") {
     binary(lanewise([](uint64_t a, uint64_t b) { return a ^ b; }));
   } else if (opcode == "shl") {
-    binary(lanewise([](uint64_t a, uint32_t amount) { return amount < 64 ? a << amount : 0; }));
+    binary(lanewise([](uint64_t a, uint64_t amount) { return (amount & UINT32_MAX) < 64 ? a << (amount & 63) : 0; }));
   } else if (opcode == "not") {
     decoder.emit_plain(lanewise([](uint64_t a) { return ~a; }), statement, {statement.take_type()});
   } else if (opcode == "bfi") {
@@ -144,7 +150,7 @@ bool decode_bits(Decoder& decoder, Statement& statement) {
         lanewise([](uint32_t a, uint32_t b, uint32_t c, uint32_t d) { return look_up_logic(a, b, c, d); }), statement,
         {statement.take_type(), kB32, kB32, kB32});
   } else if (opcode == "fns") {
-    decoder.emit_plain(lanewise([](uint32_t a, uint32_t b, int32_t c) { return find_nth_set(a, b, c); }), statement,
+    decoder.emit_plain(lane_by_lane([](uint32_t a, uint32_t b, int32_t c) { return find_nth_set(a, b, c); }), statement,
                        {statement.take_type(), kB32, kB32});
   } else if (opcode == "shf" || opcode == "bmsk" || opcode == "szext") {
     decode_with_amounts(decoder, statement);

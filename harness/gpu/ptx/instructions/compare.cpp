@@ -19,12 +19,24 @@ uint32_t take_comparison(Statement& statement) {
   return kUnsigned[statement.require_one_of({"lo", "ls", "hi", "hs"})];
 }
 
+// Every comparison is one of these or its opposite, with the operands in one order or the other.
 template <class T>
-Handler compare_as(T) {
-  return lanewise([](T a, T b, uint32_t outcomes) {
-    const uint32_t outcome = a < b ? kLess : a == b ? kEqual : a > b ? kGreater : kUnordered;
-    return std::min(outcomes & outcome, 1U);
+void emit_comparison_as(Decoder& decoder, Row result, Row a, Row b, uint32_t outcomes) {
+  const uint32_t all = std::is_integral_v<T> ? kLess | kEqual | kGreater : kLess | kEqual | kGreater | kUnordered;
+  const bool is_opposite = (outcomes & (std::is_integral_v<T> ? kGreater : kUnordered)) != 0;
+  outcomes = (is_opposite ? ~outcomes : outcomes) & all;
+  if (outcomes == kGreater || outcomes == (kGreater | kEqual)) {
+    std::swap(a, b);
+    outcomes ^= kGreater | kLess;
+  }
+  Handler handler = lane_by_lane([](T x, T y, uint64_t opposite, uint32_t wanted) {
+    return opposite ^ ((wanted & (x < y ? kLess : x == y ? kEqual : x > y ? kGreater : kUnordered)) != 0 ? 1 : 0);
   });
+  if (outcomes == kLess) handler = lanewise([](T x, T y, uint64_t opposite) { return x < y ? ~opposite : opposite; });
+  if (outcomes == kEqual) handler = lanewise([](T x, T y, uint64_t opposite) { return x == y ? ~opposite : opposite; });
+  if (outcomes == (kLess | kEqual))
+    handler = lanewise([](T x, T y, uint64_t opposite) { return x <= y ? ~opposite : opposite; });
+  decoder.emit(handler, {result, a, b, decoder.constant(is_opposite ? 1 : 0), decoder.constant(outcomes)});
 }
 
 void emit_comparison(Decoder& decoder, Row result, Row a, Row b, Type type, uint32_t outcomes, bool flushes) {
@@ -32,14 +44,13 @@ void emit_comparison(Decoder& decoder, Row result, Row a, Row b, Type type, uint
     if (flushes) *value = flush_subnormal(decoder, *value, type);
     if (type.is_float() && type != kF32) *value = to_double(decoder, *value, type);
   }
-  const Handler handler = type == kF32      ? compare_as(float{})
-                          : type.is_float() ? compare_as(double{})
-                                            : for_integer(type, [](auto zero) { return compare_as(zero); });
-  decoder.emit(handler, {result, a, b, decoder.constant(outcomes)});
+  if (type == kF32) return emit_comparison_as<float>(decoder, result, a, b, outcomes);
+  if (type.is_float()) return emit_comparison_as<double>(decoder, result, a, b, outcomes);
+  for_integer(type, [&](auto zero) { emit_comparison_as<decltype(zero)>(decoder, result, a, b, outcomes); });
 }
 
 Handler select() {
-  return lanewise([](uint64_t a, uint64_t b, bool first) { return first ? a : b; });
+  return lanewise([](uint64_t a, uint64_t b, uint64_t first) { return b ^ ((a ^ b) & -(first & 1)); });
 }
 
 // What setp and set share: the comparison, maybe combined with a predicate.

@@ -7,6 +7,7 @@
 
 #include "gpu/ptx/instructions/families.h"
 #include "gpu/ptx/instructions/lanewise.h"
+#include "gpu/ptx/small_floats.h"
 
 namespace rankle::ptx {
 namespace {
@@ -44,6 +45,13 @@ Handler extend(Type type) {
   return for_any_integer(type, [](auto zero) { return lanewise([](decltype(zero) a) { return a; }); });
 }
 
+Handler integer_rounder(Rounding rounding) {
+  if (rounding == Rounding::kDown) return lanewise([](double a) { return std::floor(a); });
+  if (rounding == Rounding::kUp) return lanewise([](double a) { return std::ceil(a); });
+  if (rounding == Rounding::kZero) return lanewise([](double a) { return std::trunc(a); });
+  return lanewise([](double a) { return std::rint(a); });
+}
+
 class Conversion {
  public:
   Conversion(Decoder& decoder, Statement& statement)
@@ -69,7 +77,7 @@ class Conversion {
       value =
           pack(decoder_, value, convert(two_sources ? first : element_of(decoder_, first, 1, from_.bits)), to_.bits);
     }
-    decoder_.move(decoder_.destination(statement_[0]), value);
+    decoder_.deliver(decoder_.destination(statement_[0]), value);
   }
 
  private:
@@ -80,9 +88,10 @@ class Conversion {
   }
 
   Row integer_to_integer(Row value) {
-    if (!saturates_) return decoder_.compute(extend(to_), {value});
+    const bool keeps_value = to_.bits == 64 || (to_.bits > from_.bits && !from_.is_signed());
+    if (!saturates_) return keeps_value ? value : decoder_.compute(extend(to_), {value});
     const Handler clamp = for_any_integer(to_, [](auto zero) {
-      return lanewise([](uint64_t a, bool is_signed) {
+      return lane_by_lane([](uint64_t a, bool is_signed) {
         return clamp_to<decltype(zero)>(is_signed ? Int128{static_cast<int64_t>(a)} : Int128{a});
       });
     });
@@ -106,8 +115,7 @@ class Conversion {
     if (flushes_ && from_ == kF32) value = flush_subnormal(decoder_, value, from_);
     value = to_double(decoder_, value, from_.element());
     if (integer_rounding_) {
-      value = decoder_.compute(lanewise([](double a, Rounding mode) { return round_to_integer(a, mode); }),
-                               {value, decoder_.constant(*integer_rounding_)});
+      value = decoder_.compute(integer_rounder(static_cast<Rounding>(*integer_rounding_)), {value});
     }
     if (to_.is_float()) return to_float(value);
     const Handler clamp = for_any_integer(to_, [](auto zero) {
@@ -148,7 +156,11 @@ void apply_rounding(Instruction& instruction, Rounding rounding) {
 Row to_double(Decoder& decoder, Row value, Type type) {
   if (type == kF64) return value;
   if (type == kF32) return decoder.compute(lanewise([](float a) { return double{a}; }), {value});
-  return decoder.compute(lanewise([](uint32_t a, Kind kind) { return widen(a, {kind}); }),
+  if (type.kind == Kind::kFloat)
+    return decoder.compute(lanewise([](uint32_t a) { return widen(a, kHalfFormat); }), {value});
+  if (type.kind == Kind::kBrainFloat)
+    return decoder.compute(lanewise([](uint32_t a) { return widen(a, kBrainFloatFormat); }), {value});
+  return decoder.compute(lane_by_lane([](uint32_t a, Kind kind) { return widen(a, Type{kind}); }),
                          {value, decoder.constant(to_bits(type.kind))});
 }
 
@@ -156,8 +168,13 @@ Row from_double(Decoder& decoder, Row value, Type type, Rounding rounding, bool 
   if (type == kF64) return value;
   if (type == kF32)
     return compute_rounded(decoder, lanewise([](double a) { return static_cast<float>(a); }), value, rounding);
+  if (type.bits == 16 && rounding == Rounding::kNearest && !saturate) {
+    return decoder.compute(type.kind == Kind::kFloat ? lanewise([](double a) { return narrow(a, kHalfFormat); })
+                                                     : lanewise([](double a) { return narrow(a, kBrainFloatFormat); }),
+                           {value});
+  }
   return decoder.compute(
-      lanewise([](double a, Kind kind, Rounding mode, bool finite) { return narrow(a, {kind}, mode, finite); }),
+      lane_by_lane([](double a, Kind kind, Rounding mode, bool finite) { return narrow(a, Type{kind}, mode, finite); }),
       {value, decoder.constant(to_bits(type.kind)), decoder.constant(to_bits(rounding)), decoder.constant(saturate)});
 }
 

@@ -63,4 +63,7 @@ Row flush_subnormal(Decoder& decoder, Row value, Type type);
 Row clamp_to_unit(Decoder& decoder, Row value);   // Of a double.
 Row clamp_negative(Decoder& decoder, Row value);  // Of a double.
 
+// For plain loads and stores of one 32-bit word. Null where the general handler is as quick.
+Handler find_word_access(Space space, bool is_store);
+
 }  // namespace rankle::ptx

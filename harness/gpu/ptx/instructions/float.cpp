@@ -1,6 +1,7 @@
 // Floating-point arithmetic. The 16-bit types are computed as doubles, which hold their sums and products, and then
 // rounded. Approximate instructions give the host's more exact result.
 #include <cmath>
+#include <numbers>
 
 #include "gpu/ptx/instructions/families.h"
 #include "gpu/ptx/instructions/lanewise.h"
@@ -21,8 +22,38 @@ double canonical(double value) { return value; }
 // A NaN loses to a number, and -0 is below +0.
 template <class T>
 T smaller(T a, T b) {
-  return canonical(std::isnan(b) || a < b || (a == b && std::signbit(a)) ? a : b);
+  using Bits = std::conditional_t<sizeof(T) == sizeof(uint32_t), uint32_t, uint64_t>;
+  const Bits least = std::bit_cast<Bits>(a < b ? a : b),
+             with_either_sign = std::bit_cast<Bits>(a) | std::bit_cast<Bits>(b);
+  const Bits ordered = a == b ? with_either_sign : least;
+  return canonical(std::bit_cast<T>(std::isnan(b) ? std::bit_cast<Bits>(a) : ordered));
 }
+
+// The Taylor series of 2^x from this term on, divided by x^kTerm.
+template <int kTerm>
+double series_of_power(double x) {
+  constexpr int kLastTerm = 10;
+  constexpr double kFactor = [] {
+    double factor = 1;
+    for (int term = 1; term <= kTerm; ++term) factor *= std::numbers::ln2 / term;
+    return factor;
+  }();
+  if constexpr (kTerm == kLastTerm) {
+    return kFactor;
+  } else {
+    return std::fma(series_of_power<kTerm + 1>(x), x, kFactor);
+  }
+}
+
+// Softmax and most activations need this one, so it has a form that vectorises. It is exact to 2^-40 before rounding.
+float power_of_2(float exponent) {
+  constexpr double kRounder = 0x1.8p52;  // The low bits of a sum with it are an integer.
+  const double bounded = std::fabs(exponent) > 200 ? std::copysign(200.0F, exponent) : exponent;
+  const double shifted = bounded + kRounder;
+  const double whole = from_bits<double>((to_bits(shifted) + 1023) << 52);
+  return static_cast<float>(series_of_power<0>(bounded - (shifted - kRounder)) * whole);
+}
+double power_of_2(double exponent) { return std::exp2(exponent); }
 
 template <class T>
 Operation find_extreme(Statement& statement) {
@@ -54,11 +85,11 @@ Operation find_operation(Statement& statement) {
   if (opcode == "sqrt") return {lanewise([](T a) { return canonical(std::sqrt(a)); }), 1, true};
   if (opcode == "rsqrt")
     return {lanewise([](T a) { return canonical(static_cast<T>(1 / std::sqrt(double{a}))); }), 1, true};
-  if (opcode == "sin") return {lanewise([](T a) { return canonical(std::sin(a)); }), 1, true};
-  if (opcode == "cos") return {lanewise([](T a) { return canonical(std::cos(a)); }), 1, true};
-  if (opcode == "tanh") return {lanewise([](T a) { return canonical(std::tanh(a)); }), 1, true};
-  if (opcode == "lg2") return {lanewise([](T a) { return canonical(std::log2(a)); }), 1, true};
-  if (opcode == "ex2") return {lanewise([](T a) { return canonical(std::exp2(a)); }), 1, true};
+  if (opcode == "sin") return {lane_by_lane([](T a) { return canonical(std::sin(a)); }), 1, true};
+  if (opcode == "cos") return {lane_by_lane([](T a) { return canonical(std::cos(a)); }), 1, true};
+  if (opcode == "tanh") return {lane_by_lane([](T a) { return canonical(std::tanh(a)); }), 1, true};
+  if (opcode == "lg2") return {lane_by_lane([](T a) { return canonical(std::log2(a)); }), 1, true};
+  if (opcode == "ex2") return {lanewise([](T a) { return canonical(power_of_2(a)); }), 1, true};
   throw NotModelled("");
 }
 
@@ -85,7 +116,7 @@ class FloatStatement {
     if (type_.count == 1 && !is_half() && !flushes_ && !saturates_ && !rectifies_) return emit_operation(result, 0);
     Row value = compute_element(0);
     if (type_.count == 2) value = pack(decoder_, value, compute_element(1), element_.bits);
-    decoder_.move(result, value);
+    decoder_.deliver(result, value);
   }
 
  private:
@@ -131,8 +162,8 @@ void decode_testp(Decoder& decoder, Statement& statement) {
   const Type type = statement.take_type();
   if (type != kF32 && type != kF64) throw NotModelled("");
   decoder.emit(
-      type == kF32 ? lanewise([](float a, uint32_t classes) { return classes >> std::fpclassify(a) & 1; })
-                   : lanewise([](double a, uint32_t classes) { return classes >> std::fpclassify(a) & 1; }),
+      type == kF32 ? lane_by_lane([](float a, uint32_t classes) { return classes >> std::fpclassify(a) & 1; })
+                   : lane_by_lane([](double a, uint32_t classes) { return classes >> std::fpclassify(a) & 1; }),
       {decoder.destination(statement[0]), decoder.source(statement[1], type), decoder.constant(kClasses[test])});
 }
 

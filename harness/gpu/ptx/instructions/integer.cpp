@@ -15,8 +15,12 @@ int32_t saturate(int64_t value) { return std::clamp<int64_t>(value, INT32_MIN, I
 Handler multiply_high(Type type) {
   return for_integer(type, [](auto zero) {
     using T = decltype(zero);
-    using Wide = std::conditional_t<std::is_signed_v<T>, Int128, Uint128>;
-    return lanewise([](T a, T b) { return static_cast<T>(Wide{a} * b >> (8 * sizeof(T))); });
+    if constexpr (sizeof(T) < sizeof(uint64_t)) {
+      return lanewise([](T a, T b) { return static_cast<T>(to_bits(a) * to_bits(b) >> (8 * sizeof(T))); });
+    } else {
+      using Wide = std::conditional_t<std::is_signed_v<T>, Int128, Uint128>;
+      return lane_by_lane([](T a, T b) { return static_cast<T>(Wide{a} * b >> (8 * sizeof(T))); });
+    }
   });
 }
 
@@ -55,10 +59,10 @@ void emit_sum(Decoder& decoder, Statement& statement, Type type, Row a, Row b) {
                                             : lanewise([](uint64_t x, uint64_t y, bool c) { return x + y + c; }),
                                   {a, b, carry});
   if (carry_out) {
-    decoder.emit(subtracts ? lanewise([](uint64_t x, uint64_t y, bool c, uint64_t top) {
+    decoder.emit(subtracts ? lane_by_lane([](uint64_t x, uint64_t y, bool c, uint64_t top) {
                    return (x & top) < Uint128{y & top} + c;
                  })
-                           : lanewise([](uint64_t x, uint64_t y, bool c, uint64_t top) {
+                           : lane_by_lane([](uint64_t x, uint64_t y, bool c, uint64_t top) {
                                return Uint128{x & top} + (y & top) + c > top;
                              }),
                  {decoder.carry(), a, b, carry, decoder.constant(UINT64_MAX >> (64 - type.bits))});
@@ -73,6 +77,11 @@ void decode_product(Decoder& decoder, Statement& statement, Type type) {
                                                               : multiply_whole(type);
   if (statement.opcode().starts_with("mul")) return decoder.emit_plain(multiply, statement, {type, type});
   statement.expect_operands(4);
+  if (statement.opcode() == "mad" && part == 0 && type.bits <= 32 && statement.is_all_taken()) {
+    return decoder.emit_plain(
+        lanewise([](uint64_t a, uint64_t b, uint64_t c) { return (a & UINT32_MAX) * (b & UINT32_MAX) + c; }), statement,
+        {type, type, type});
+  }
   const Row product = decoder.compute(multiply, {decoder.source(statement[1]), decoder.source(statement[2])});
   emit_sum(decoder, statement, type, product, decoder.source(statement[3]));
 }
@@ -83,12 +92,21 @@ Handler binary_handler(std::string_view opcode) {
   constexpr T kAllOnes = static_cast<T>(-1);
   if (opcode == "min") return lanewise([](T a, T b) { return std::min(a, b); });
   if (opcode == "max") return lanewise([](T a, T b) { return std::max(a, b); });
-  if (opcode == "div") {
-    return lanewise([](T a, T b) -> T {
+  if constexpr (sizeof(T) <= sizeof(uint32_t)) {
+    // Vectors divide only doubles, whose quotient is never rounded past an integer at this width.
+    using Quotient = decltype([](T a, T b) { return static_cast<int64_t>(static_cast<double>(a) / (b == 0 ? 1 : b)); });
+    if (opcode == "div") return lanewise([](T a, T b) -> T { return b == 0 ? kAllOnes : Quotient()(a, b); });
+    return lanewise(
+        [](T a, T b) -> T { return b == 0 ? kAllOnes : to_bits(a) - to_bits(Quotient()(a, b)) * to_bits(b); });
+  } else if (opcode == "div") {
+    return lane_by_lane([](T a, T b) -> T {
       return b == 0 ? kAllOnes : std::is_signed_v<T> && b == kAllOnes ? -to_bits(a) : a / b;
     });
+  } else {
+    return lane_by_lane([](T a, T b) -> T {
+      return b == 0 ? kAllOnes : std::is_signed_v<T> && b == kAllOnes ? 0 : a % b;
+    });
   }
-  return lanewise([](T a, T b) -> T { return b == 0 ? kAllOnes : std::is_signed_v<T> && b == kAllOnes ? 0 : a % b; });
 }
 
 // dp4a multiplies four pairs of bytes. dp2a multiplies two halves of `a` by two bytes of `b`.
@@ -97,7 +115,7 @@ void decode_dot_product(Decoder& decoder, Statement& statement, Type a_type) {
   const bool halves = statement.opcode() == "dp2a";
   const uint32_t first_byte = halves ? 2 * statement.require_one_of({"lo", "hi"}) : 0;
   const Handler handler =
-      lanewise([](uint32_t a, uint32_t b, uint32_t sum, uint32_t bits, bool a_signed, bool b_signed) {
+      lane_by_lane([](uint32_t a, uint32_t b, uint32_t sum, uint32_t bits, bool a_signed, bool b_signed) {
         const auto field = [](uint32_t word, uint32_t index, uint32_t width, bool is_signed) -> uint32_t {
           word <<= 32 - width * (index + 1);
           return is_signed ? static_cast<int32_t>(word) >> (32 - width) : word >> (32 - width);

@@ -7,6 +7,7 @@
 #include "gpu/ptx/errors.h"
 #include "gpu/ptx/step.h"
 #include "gpu/ptx/types.h"
+#include "gpu/ptx/vectors.h"
 
 namespace rankle::ptx {
 
@@ -53,40 +54,32 @@ struct Lanewise<Function, Value (Function::*)(Arguments...) const> {
     apply(step, instruction, std::index_sequence_for<Arguments...>());
   }
 
-  // A lane reads only its own column, so the compiler may compute several at once. The results are the same.
   template <size_t... kIndex>
-  [[gnu::target("avx2,fma")]] static void apply_to_all(Step& step, const Instruction& instruction,
-                                                       std::index_sequence<kIndex...>) {
-    const uint64_t* const sources[] = {step.in(instruction.rows[kIndex + 1]).data()...};
-    uint64_t* const results = step.out(instruction.rows[0]).data();
-#ifndef __clang__
-#pragma GCC ivdep
-#endif
-    for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-      results[lane] = to_bits(Function()(from_bits<Arguments>(sources[kIndex][lane])...));
-    }
+  static void apply_to_all(Step& step, const Instruction& instruction, std::index_sequence<kIndex...>) {
+    const Lanes* const sources[] = {&step.in(instruction.rows[kIndex + 1])...};
+    set_lanes(step.out(instruction.rows[0]), step.mask,
+              [&](uint32_t lane) { return to_bits(Function()(from_bits<Arguments>((*sources[kIndex])[lane])...)); });
   }
   static void run_with_vectors(Step& step, const Instruction& instruction) {
-    if (step.mask != ~Mask{0}) return run(step, instruction);
     apply_to_all(step, instruction, std::index_sequence_for<Arguments...>());
   }
 };
 
-inline bool has_vectors() {
-  __builtin_cpu_init();
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-}
-
-// `Function` is a lambda without captures. Its parameters' types say how to read the sources.
+// `Function` is a lambda without captures. Its parameters' types say how to read the sources. It is also applied to
+// whatever the lanes hold that are not active.
 template <class Function>
 Handler lanewise(Function) {
-  return has_vectors() ? Lanewise<Function>::run_with_vectors : Lanewise<Function>::run;
+  return vectorized<Lanewise<Function>::run_with_vectors, Lanewise<Function>::run>();
 }
 
-inline void fill(Step& step, Row row, uint64_t value) {
-  Lanes& results = step.out(row);
-  if (step.mask == ~Mask{0}) return results.fill(value);
-  for_each_lane(step.mask, [&](uint32_t lane) { results[lane] = value; });
+// The same for a function that no vector instruction computes.
+template <class Function>
+Handler lane_by_lane(Function) {
+  return Lanewise<Function>::run;
+}
+
+[[gnu::always_inline]] inline void fill(Step& step, Row row, uint64_t value) {
+  set_lanes(step.out(row), step.mask, [&](uint32_t) { return value; });
 }
 
 // Calls `choose` with a zero of the C++ type for an integer type of 16 to 64 bits.

@@ -37,6 +37,18 @@ void store_elements(Step& step, const Instruction& instruction) {
   step.machine.changes += changed;
 }
 
+// rows[1] is the result, and `immediate` the parameter's offset.
+template <class T>
+void load_parameter(Step& step, const Instruction& instruction) {
+  fill(step, instruction.rows[1], to_bits(load<T>(&step.machine.parameters[instruction.immediate])));
+}
+
+bool names_parameter(Decoder& decoder, const Address& address, Type type) {
+  const uint64_t bytes = decoder.parameter_bytes();
+  return address.space == Space::kParameter && address.base == decoder.constant(0) && address.offset < bytes &&
+         bytes - address.offset >= type.bytes() && address.offset % type.bytes() == 0;
+}
+
 // rows: the shared address, the global address, and how many bytes to read. The rest of `variant` bytes are zero.
 void copy_to_shared(Step& step, const Instruction& instruction) {
   const uint32_t size = instruction.variant;
@@ -73,6 +85,14 @@ void decode_access(Decoder& decoder, Statement& statement, bool is_store) {
   const Access plain = is_store ? Access::kWrite : Access::kRead;
   const Access ordered = is_store ? Access::kAtomicWrite : Access::kAtomicRead;
   Instruction& instruction = decoder.emit(handler, {});
+  if (elements == 1 && !is_ordered && !is_store && names_parameter(decoder, address, type)) {
+    instruction.run = for_any_integer(type.is_integer() ? type : storage_of(type),
+                                      [](auto zero) -> Handler { return load_parameter<decltype(zero)>; });
+    decoder.note_invariant(1);
+  } else if (elements == 1 && !is_ordered && type.bytes() == 4 && (is_store || !type.is_signed())) {
+    if (const Handler quicker = find_word_access(address.space, is_store))
+      instruction.inner = std::exchange(instruction.run, quicker);
+  }
   instruction.rows = rows;
   instruction.immediate = address.offset;
   instruction.variant = std::bit_cast<uint32_t>(MemoryOptions{address.space, is_ordered ? ordered : plain, elements});

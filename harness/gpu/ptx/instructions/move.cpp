@@ -22,6 +22,7 @@ void decode_mov(Decoder& decoder, Statement& statement) {
   for (size_t index = 1; index < sources.size(); ++index) {
     value = pack(decoder, value, decoder.source(sources[index], source_type), bits * index);
   }
+  if (targets.size() == 1) return decoder.deliver(decoder.destination(targets[0]), value);
   for (size_t index = 0; index < targets.size(); ++index) {
     decoder.move(decoder.destination(targets[index]), element_of(decoder, value, index, bits));
   }
@@ -66,13 +67,13 @@ Row window_of(Decoder& decoder, Space space) {
 
 Row element_of(Decoder& decoder, Row packed, uint32_t index, uint32_t bits) {
   if (index == 0) return packed;
-  return decoder.compute(lanewise([](uint64_t a, uint32_t shift) { return a >> shift; }),
+  return decoder.compute(lanewise([](uint64_t a, uint64_t shift) { return a >> shift; }),
                          {packed, decoder.constant(index * bits)});
 }
 
 Row pack(Decoder& decoder, Row low, Row high, uint32_t bits) {
   return decoder.compute(
-      lanewise([](uint64_t a, uint64_t b, uint32_t shift) { return (a & ~(UINT64_MAX << shift)) | b << shift; }),
+      lanewise([](uint64_t a, uint64_t b, uint64_t shift) { return a ^ ((a >> shift ^ b) << shift); }),
       {low, high, decoder.constant(bits)});
 }
 

@@ -12,11 +12,18 @@ uint32_t along(Dim3 shape, uint32_t axis) { return axis == 0 ? shape.x : axis ==
 // In these, `variant` is the axis.
 void thread_index(Step& step, const Instruction& instruction) {
   const Dim3 shape = step.machine.launch.block;
-  const bool is_flat = instruction.variant == 0 && shape.y == 1 && shape.z == 1;
+  const uint64_t first = step.first_thread;
   Lanes& results = step.out(instruction.rows[0]);
-  for_each_lane(step.mask, [&](uint32_t lane) {
-    const uint32_t thread = step.first_thread + lane;
-    results[lane] = is_flat ? thread : along(unflatten(thread, shape), instruction.variant);
+  if (instruction.variant == 0 && shape.y == 1 && shape.z == 1)
+    return set_lanes(results, step.mask, [&](uint64_t lane) { return first + lane; });
+  // A block has at most 1,024 threads, so these products give the exact quotients.
+  constexpr uint32_t kShift = 20;
+  const uint32_t stride = along({1, shape.x, shape.x * shape.y}, instruction.variant),
+                 size = along(shape, instruction.variant);
+  const uint32_t by_stride = (1 << kShift) / stride + 1, by_size = (1 << kShift) / size + 1;
+  set_lanes(results, step.mask, [&](uint32_t lane) {
+    const uint32_t index = (static_cast<uint32_t>(first) + lane) * by_stride >> kShift;
+    return index - (index * by_size >> kShift) * size;
   });
 }
 
@@ -30,7 +37,7 @@ void launch_shape(Step& step, const Instruction& instruction) {
 }
 
 void lane_index(Step& step, const Instruction& instruction) {
-  for_each_lane(step.mask, [&](uint32_t lane) { step.out(instruction.rows[0])[lane] = lane; });
+  set_lanes(step.out(instruction.rows[0]), step.mask, [](uint32_t lane) { return lane; });
 }
 
 void warp_index(Step& step, const Instruction& instruction) {
@@ -70,11 +77,6 @@ struct SpecialRegister {
   uint32_t variant = 0;
 };
 
-constexpr SpecialRegister kVectors[] = {{"%tid", thread_index},
-                                        {"%ntid", launch_shape<&Launch::block>},
-                                        {"%ctaid", block_index},
-                                        {"%nctaid", launch_shape<&Launch::grid>}};
-
 constexpr SpecialRegister kScalars[] = {{"%laneid", lane_index},          {"%warpid", warp_index},
                                         {"%smid", multiprocessor_index},  {"%dynamic_smem_size", dynamic_shared_bytes},
                                         {"%envreg1", grid_workspace, 32}, {"%envreg2", grid_workspace},
@@ -96,13 +98,22 @@ Handler find_lane_mask(std::string_view name) {
 std::optional<Row> read_special_register(Decoder& decoder, std::string_view name) {
   const auto read = [&](Handler handler, uint32_t variant) {
     const Row result = decoder.temporary();
-    decoder.emit(handler, {result}).variant = variant;
+    Instruction& instruction = decoder.emit(handler, {result});
+    instruction.variant = variant;
+    if (handler == read_clock) instruction.control = Control::kClock;
     return result;
   };
-  for (const SpecialRegister& vector : kVectors) {
+  const SpecialRegister with_axes[] = {{"%tid", vectorized<thread_index>()},
+                                       {"%ntid", launch_shape<&Launch::block>},
+                                       {"%ctaid", vectorized<block_index>()},
+                                       {"%nctaid", launch_shape<&Launch::grid>}};
+  for (const SpecialRegister& vector : with_axes) {
     if (!name.starts_with(vector.name)) continue;
     const std::string_view axis = name.substr(vector.name.size());
-    if (axis == ".x" || axis == ".y" || axis == ".z") return read(vector.read, axis[1] - 'x');
+    if (axis != ".x" && axis != ".y" && axis != ".z") continue;
+    const Row result = read(vector.read, axis[1] - 'x');
+    if (name.starts_with("%n")) decoder.note_invariant(0);
+    return result;
   }
   for (const SpecialRegister& scalar : kScalars) {
     if (name == scalar.name) return read(scalar.read, scalar.variant);

@@ -21,16 +21,22 @@ void synchronize(Step&, const Instruction&) {}
 
 // rows[3] and rows[4] are the operands b and c, and rows[5] is told whether the source lane was in range.
 void shuffle(Step& step, const Instruction& instruction) {
-  for_each_member(step, instruction, [&](uint32_t lane, Mask) {
-    const int self = lane, b = step.in(instruction.rows[3])[lane] & 31;
-    const int c = step.in(instruction.rows[4])[lane] & 0x1f1f, segment = c >> 8;
+  const Lanes &lanes = step.in(instruction.rows[3]), &limits = step.in(instruction.rows[4]);
+  const uint32_t mode = instruction.variant;
+  int sources[kWarpSize], in_range[kWarpSize];
+  for (int self = 0; self < int{kWarpSize}; ++self) {
+    const int b = static_cast<int>(lanes[self] & 31), c = static_cast<int>(limits[self] & 0x1f1f), segment = c >> 8;
     const int limit = (self & segment) | (c & 31 & ~segment);
-    const int sources[] = {self - b, self + b, self ^ b, (self & segment) | (b & ~segment)};
-    const int source = sources[instruction.variant];
-    const bool in_range = instruction.variant == 0 ? source >= limit : source <= limit;
-    step.out(instruction.rows[5])[lane] = in_range;
-    return step.exchange->values[in_range ? source : self];
-  });
+    const int source = mode == 0   ? self - b
+                       : mode == 1 ? self + b
+                       : mode == 2 ? self ^ b
+                                   : (self & segment) | (b & ~segment);
+    in_range[self] = (mode == 0 ? source - limit : limit - source) >= 0 ? 1 : 0;
+    sources[self] = in_range[self] != 0 ? source : self;
+  }
+  set_lanes(step.out(instruction.rows[5]), step.mask, [&](uint32_t lane) -> uint64_t { return in_range[lane]; });
+  set_lanes(step.out(instruction.rows[0]), step.mask,
+            [&](uint32_t lane) { return step.exchange->values[sources[lane]]; });
 }
 
 void vote(Step& step, const Instruction& instruction) {
@@ -102,7 +108,7 @@ bool decode_warp(Decoder& decoder, Statement& statement) {
   const std::string_view opcode = statement.opcode();
   if (opcode == "shfl") {
     const size_t mode = statement.require_one_of({"up", "down", "bfly", "idx"});
-    emit_exchange(decoder, statement, shuffle, statement.take_type(),
+    emit_exchange(decoder, statement, vectorized<shuffle>(), statement.take_type(),
                   {decoder.source(statement[2]), decoder.source(statement[3]), second_destination(decoder, statement)})
         .variant = mode;
   } else if (opcode == "vote") {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "runtime/arch/context.h"
+#include "runtime/base/elf.h"
 #include "runtime/core/signals.h"
 #include "runtime/core/spin/fingerprint.h"
 #include "runtime/core/spin/spin.h"
@@ -146,6 +147,9 @@ bool on_signal(int signal, siginfo_t* info, ucontext_t* context) {
     if (is_single_stepping(*context) || is_runtime_code(instruction_pointer(*context)) || !in_control()) return true;
     const uint32_t instructions = note_nudge();
     if (instructions == 0) return true;
+    // The virtual GPUs know themselves when a kernel spins.
+    const Module module = Module::at(instruction_pointer(*context));
+    if (module && module.name() == "librankle_cuda.so") return note_call_in_stall(), true;
     if (is_debugged()) return compare_with_last_nudges(*context), true;
     trial = {.phase = Phase::kSeek, .left = instructions};
     if (!can_step(*context)) note_call_in_stall();

@@ -46,6 +46,23 @@ void operator delete(void* pointer) noexcept {
 
 void operator delete(void* pointer, size_t) noexcept { operator delete(pointer); }
 
+// The block's own address lies just before the aligned one.
+void* operator new(size_t size, std::align_val_t alignment) {
+  const auto step = static_cast<uintptr_t>(alignment);
+  void* block = operator new(size + step);
+  auto** aligned = reinterpret_cast<void**>((reinterpret_cast<uintptr_t>(block) + step) & -step);
+  aligned[-1] = block;
+  return aligned;
+}
+
+void operator delete(void* pointer, std::align_val_t) noexcept {
+  if (pointer != nullptr) operator delete(static_cast<void**>(pointer)[-1]);
+}
+
+void operator delete(void* pointer, size_t, std::align_val_t alignment) noexcept {
+  operator delete(pointer, alignment);
+}
+
 // For the C code that is linked in, such as the demangler.
 extern "C" void* malloc(size_t size) noexcept { return operator new(size); }
 
