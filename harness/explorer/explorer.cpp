@@ -1,5 +1,5 @@
-// The search: a first schedule from the program's start, which shows where the checkpoint can be, and then rounds of
-// schedules from that checkpoint.
+// The search: a first schedule from the program's start, which leaves a checkpoint or shows where one can be, and then
+// rounds of schedules from there.
 #include "explorer/explorer.h"
 
 #include <fmt/core.h>
@@ -43,7 +43,9 @@ class Search {
       : session_(command, run, options.environment),
         options_(options),
         out_(std::move(out)),
-        launch_{.strategy = options.strategy, .kernel_threads = options.kernel_threads} {
+        launch_{.strategy = options.strategy,
+                .kernel_threads = options.kernel_threads,
+                .snapshot_bytes = options.snapshot_mebibytes << 20} {
     result_.command = command.argv;
     if (options.time_limit != trace::kForever) session_.deadline = session_.began + options.time_limit;
   }
@@ -62,8 +64,8 @@ class Search {
   void run_first() {
     // Exhaustive search runs its own first schedule; this one only finds the checkpoint.
     const bool counts = options_.strategy != search::Strategy::kExhaustive;
-    auto worker = std::make_unique<Worker>(session_, launch_);
-    first_ = worker->run_once(counts ? Mode::kSearch : Mode::kGuide, {}, 1);
+    std::unique_ptr<Worker> worker = first_worker();
+    first_ = worker->run_first(counts ? Mode::kSearch : Mode::kGuide);
     if (first_.ending != Ending::kRunning && widen_control(worker->world())) {
       worker.reset();
       return run_first();
@@ -78,18 +80,31 @@ class Search {
       remarks_.insert("There are no mount namespaces here, so TMPDIR differs between runs.");
     }
     if (first_.ending != Ending::kRunning) outputs_ = Outputs(session_, *worker);
-    checkpoint_ = worker->world().state().last_clean_step;
     may_be_light_ =
         worker->station().has_thread_sanitizer && worker->world().processes().size() == 1 && !launch_.kernel_threads;
-    pool_.emplace(session_, launch_, checkpoint_);
     const std::set<trace::Gap> known_gaps = gaps_;
     collect({worker.get()});
     if (!counts) gaps_ = known_gaps;  // The proof's own schedules leave out less.
     if (passed(first_) && has_stalls(worker->world())) stalling_ = first_.choices;
-    worker.reset();
+    start_pool(std::move(worker));
+    if (passed(first_)) pool_->phases().offer(first_);
     if (counts || first_.ending == Ending::kRunning) account({.first = 1, .steps = first_.steps, .last = first_});
     adopt_racy_sites();
     survey(counts ? 2 : 8);
+  }
+
+  std::unique_ptr<Worker> first_worker() const {
+    Launch launch = launch_;
+    launch.id = Pool::kFirstWorker;
+    return std::make_unique<Worker>(session_, launch);
+  }
+
+  void start_pool(std::unique_ptr<Worker> first) {
+    checkpoint_ = first->has_checkpoint() ? protocol::kWhenSearchBegins : first->world().state().last_clean_step;
+    pool_.emplace(session_, launch_, checkpoint_);
+    // The notes of an exhaustive search are to be those of its own schedules.
+    if (first->has_checkpoint() && options_.strategy != search::Strategy::kExhaustive)
+      pool_->adopt_first(std::move(first));
   }
 
   // Whether the first schedule showed that more must be controlled, or that it ended at a race which is suppressed.
@@ -131,7 +146,7 @@ class Search {
         std::min(options_.schedules, done + search::round_end(done - restarted_at_) - (done - restarted_at_));
     const uint64_t jobs = options_.jobs != 0 ? options_.jobs : session_.cpus.size();
     (light_ ? light_->pool() : *pool_).grow(std::min({jobs, options_.schedules - done, 2 * done}));
-    if (done == 1 && restarted_at_ == 0 && passed(first_) && !repeats(first_)) return;
+    if (done == 1 && restarted_at_ == 0 && passed(first_) && !first_repeats()) return;
 
     // A sample is run again, each time the count has doubled, to see that control holds.
     const bool samples = std::bit_width(last) != std::bit_width(done);
@@ -177,7 +192,10 @@ class Search {
       if (!stalling_ && passed(*sample) && has_stalls(worker->world())) stalling_ = sample->choices;
     }
     account(batches);
-    if (!over_ && sample && passed(*sample)) repeats(*sample);
+    for (const Batch& batch : batches) midway_schedules_ += pool_->phases().begins_midway(batch.first) ? 1 : 0;
+    if (!over_ && sample && passed(*sample) &&
+        repeats(*sample, pool_->first().run(Mode::kReplay, sample->choices, false)))
+      pool_->phases().offer(*sample);
   }
 
   // Most races show in the first schedules, and a short search would not repay another start-up.
@@ -282,12 +300,9 @@ class Search {
     surveyor_.reset();
     light_.reset();
     pool_.reset();
-    {
-      Worker worker(session_, launch_);
-      worker.run_once(Mode::kGuide, {}, 1);
-      checkpoint_ = worker.world().state().last_clean_step;
-    }
-    pool_.emplace(session_, launch_, checkpoint_);
+    std::unique_ptr<Worker> worker = first_worker();
+    worker->run_first(Mode::kGuide);
+    start_pool(std::move(worker));
     start_afresh();
     stalling_.reset();
     return true;
@@ -308,14 +323,23 @@ class Search {
     if (run.ending == Ending::kFinding) {
       if (++occurrences_[run.cause] > 1) return;
       explain_later ? unexplained_.push_back(run) : explain(run);
+    } else if (run.steps > session_.options.max_steps) {
+      result_.reason = run.summary;  // A run in detail would say no more.
     } else if (run.ending != Ending::kRunning) {
       const Replayed replayed = replay_in_detail(session_, launch_, Mode::kGuide, run.choices);
       result_.reason = replayed.run.summary == run.summary ? reason_for(replayed) : run.summary;
     }
   }
 
-  bool repeats(const Run& run) {
-    const Run again = pool_->first().run(Mode::kReplay, run.choices, false);
+  // In another launch of the program, so that the start-up is compared too.
+  bool first_repeats() {
+    const std::vector<Worker*> workers = pool_->workers();
+    if (workers.size() == 1 && checkpoint_ == protocol::kWhenSearchBegins)
+      return repeats(first_, Worker(session_, launch_).run_once(Mode::kReplay, first_.choices, 1));
+    return repeats(first_, workers.back()->run(Mode::kReplay, first_.choices, false));
+  }
+
+  bool repeats(const Run& run, const Run& again) {
     if (again.ending == Ending::kRunning || (again.ending == run.ending && again.trace_hash == run.trace_hash))
       return true;
     const std::string reason = explain_divergence(session_, launch_, run.choices);
@@ -376,6 +400,10 @@ class Search {
           "{} schedules ran under rankle's own race check, and ThreadSanitizer judged those that it suspected.",
           light_schedules_));
     }
+    if (midway_schedules_ > 0) {
+      remarks_.insert(fmt::format("{} schedules began as an earlier one did, and were searched from a later phase on.",
+                                  midway_schedules_));
+    }
     const std::vector<std::string>& faults = session_.options.faults;
     for (size_t i = 0; i < faults.size() && result_.verdict == Verdict::kPass; ++i) {
       if ((faults_struck_ >> i & 1) == 0)
@@ -403,6 +431,7 @@ class Search {
   uint64_t checkpoint_ = 0;
   uint64_t restarted_at_ = 0;
   uint64_t light_schedules_ = 0;
+  uint64_t midway_schedules_ = 0;
   uint32_t faults_struck_ = 0;
   bool over_ = false;
   bool shares_memory_ = false;

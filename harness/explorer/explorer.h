@@ -14,7 +14,8 @@ struct SearchOptions {
   uint64_t schedules = 1000;
   trace::Nanos time_limit = trace::kForever;
   search::Strategy strategy = search::Strategy::kPortfolio;
-  uint32_t jobs = 0;  // 0: the usable cores.
+  uint32_t jobs = 0;                   // 0: the usable cores.
+  uint64_t snapshot_mebibytes = 1024;  // For each worker.
   bool keep_going = false;
   std::vector<Suppression> suppressions;
   bool shrink = true;

@@ -30,6 +30,8 @@ namespace {
 // One path in every worker and every replay, so that nothing that the program derives from it differs.
 constexpr const char* kMountPoint = "/tmp/rankle-scratch";
 constexpr const char* kPrivateMountPoint = "/tmp/rankle-private";
+// The scratch folder is a mount of this one in the private folder, so that one attic serves both.
+constexpr std::string_view kScratchInPrivate = "/scratch";
 constexpr int kLifelineFd = 3;
 
 bool write_to(const char* path, const std::string& text) {
@@ -45,8 +47,8 @@ bool enter_user_namespace() {
 }
 
 bool make_private_folders(const std::string& folder) {
-  return mkdir((folder + std::string(world::kPrivateTree)).c_str(), 0777) == 0 &&
-         mkdir((folder + std::string(world::kPrivateCopies)).c_str(), 0777) == 0;
+  const auto make = [&](std::string_view name) { return mkdir((folder + std::string(name)).c_str(), 0777) == 0; };
+  return make(world::kPrivateTree) && make(world::kPrivateCopies) && make(world::kAttic);
 }
 
 bool mount_scratch() {
@@ -56,10 +58,11 @@ bool mount_scratch() {
     if (lstat(point, &info) != 0 || !S_ISDIR(info.st_mode)) return false;
   }
   if (unshare(CLONE_NEWNS) != 0 && !enter_user_namespace()) return false;
+  const std::string scratch = kPrivateMountPoint + std::string(kScratchInPrivate);
   return mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
-         mount("rankle", kMountPoint, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0700") == 0 &&
          mount("rankle", kPrivateMountPoint, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0755") == 0 &&
-         make_private_folders(kPrivateMountPoint);
+         make_private_folders(kPrivateMountPoint) && mkdir(scratch.c_str(), 0700) == 0 &&
+         mount(scratch.c_str(), kMountPoint, nullptr, MS_BIND, nullptr) == 0;
 }
 
 // A user namespace that cannot be set up cannot be left either, so a child tries first.
@@ -164,6 +167,7 @@ void kill_descendants() {
   setsid();
   prctl(PR_SET_NAME, "keeper");
   prctl(PR_SET_CHILD_SUBREAPER, 1);
+  plan.shared.station.keeper = getpid();
   arrange_descriptors(plan, lifeline);
   const rlimit no_core{0, 0};
   setrlimit(RLIMIT_CORE, &no_core);
@@ -247,6 +251,10 @@ Keeper::~Keeper() {
 std::string Keeper::from_outside(const std::string& path) const {
   const bool is_mounted = has_namespace_ && (path.starts_with(scratch_) || path.starts_with(private_));
   return is_mounted ? fmt::format("/proc/{}/root{}", pid_, path) : path;
+}
+
+std::string Keeper::scratch_folder() const {
+  return has_namespace_ ? private_folder() + std::string(kScratchInPrivate) : scratch_;
 }
 
 std::string Keeper::private_path(const std::string& path) const {

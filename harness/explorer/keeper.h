@@ -1,4 +1,4 @@
-// The keeper is the parent of one worker's processes. It gives them a private scratch folder, adopts their orphans, and
+// The keeper is the parent of one worker's processes. It gives them a private scratch folder, reaps them, and
 // kills them all when its pipe from rankle closes, which happens however rankle ends.
 #pragma once
 
@@ -35,7 +35,7 @@ class Keeper {
   // Where its private copy is, if it has one.
   std::string private_path(const std::string& path) const;
   // The folders that are put back for each schedule, as host paths.
-  std::string scratch_folder() const { return from_outside(scratch_); }
+  std::string scratch_folder() const;
   std::string private_folder() const { return from_outside(private_); }
   bool has_namespace() const { return has_namespace_; }
 

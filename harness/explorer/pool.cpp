@@ -15,7 +15,7 @@ void Pool::in_parallel(size_t first, const std::function<void(size_t)>& job) {
     for (size_t id = first; id < workers_.size(); ++id) {
       threads.emplace_back([&, id] {
         cpu_set_t cpus{};
-        CPU_SET(session_.cpus[id % session_.cpus.size()], &cpus);
+        CPU_SET(session_.cpus[(id + kFirstWorker) % session_.cpus.size()], &cpus);
         sched_setaffinity(0, sizeof cpus, &cpus);
         try {
           job(id);
@@ -36,7 +36,7 @@ void Pool::grow(uint32_t workers) {
   workers_.resize(workers);
   in_parallel(started, [&](size_t id) {
     Launch launch = launch_;
-    launch.id = static_cast<uint32_t>(id) + 1;
+    launch.id = static_cast<uint32_t>(id) + kFirstWorker;
     // A start-up that differs from the first run's may never reach the checkpoint. Step 0 is always reached.
     for (const uint64_t step : {checkpoint_, uint64_t{0}}) {
       workers_[id].reset();
@@ -70,12 +70,13 @@ std::vector<Batch> Pool::run_round(uint64_t first, uint64_t last, const std::fun
     std::unique_lock lock(mutex);
     while (next <= last) {
       // Shares shrink towards the end of the round, so that the workers finish together.
-      const uint64_t share = worker.is_fast() ? (last - next) / (2 * workers_.size() - 1) + 16 : 1;
+      const uint64_t share =
+          worker.is_fast() && !phases_.has_trunk() ? (last - next) / (2 * workers_.size() - 1) + 16 : 1;
       uint64_t from = next;
       const uint64_t to = std::min(last, from + share - 1);
       for (next = to + 1; from <= std::min(to, last);) {
         lock.unlock();
-        Batch batch = worker.search(from, to);
+        Batch batch = phases_.has_trunk() ? worker.search_from(phases_.start_of(from), from) : worker.search(from, to);
         lock.lock();
         done += batch.last.index + 1 - from;
         from = batch.last.index + 1;

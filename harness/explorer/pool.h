@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "explorer/phases.h"
 #include "explorer/worker.h"
 
 namespace rankle::explorer {
@@ -12,6 +13,10 @@ class Pool {
   Pool(const Session& session, Launch launch, uint64_t checkpoint)
       : session_(session), launch_(launch), checkpoint_(checkpoint) {}
 
+  // Its launch has this id.
+  static constexpr uint32_t kFirstWorker = 1;
+  void adopt_first(std::unique_ptr<Worker> worker) { workers_.push_back(std::move(worker)); }
+  Phases& phases() { return phases_; }
   // Starts workers until there are that many.
   void grow(uint32_t workers);
   Worker& first();
@@ -29,6 +34,7 @@ class Pool {
   const Session& session_;
   Launch launch_;
   uint64_t checkpoint_;
+  Phases phases_;
   std::vector<std::unique_ptr<Worker>> workers_;
 };
 

@@ -25,7 +25,7 @@ class Runner {
  public:
   virtual ~Runner() = default;
 
-  // Runs the program from its checkpoint. Under Mode::kSearch the strategy takes over where the script ends.
+  // Under Mode::kSearch the strategy takes over where the script ends.
   virtual Run run(world::Mode mode, const trace::Choices& script, bool hasty) = 0;
 
   // The worker's world. Between runs, its searcher may be read and prepared.

@@ -11,12 +11,11 @@ using Pair = std::optional<CriticalSteps>;
 
 constexpr uint64_t kMostStepsBack = 2;
 constexpr uint64_t kStepsUnderALock = 3;
-constexpr uint32_t kFarEnough = 1 << 30;
 constexpr size_t kMostTurns = 24;  // The rest of a shrunk run is polling, or comes long after the damage.
 
 void append(Turns& turns, Turn turn) {
   // In a turn without an end, an actor that gives way does wait.
-  if (!turns.empty() && turns.back().actor == turn.actor && std::max(turn.steps, turns.back().steps) < kFarEnough) {
+  if (!turns.empty() && turns.back().actor == turn.actor && std::max(turn.steps, turns.back().steps) < Turn::kEndless) {
     turns.back().steps += turn.steps;
   } else {
     turns.push_back(turn);
@@ -112,7 +111,7 @@ class PairFinder {
       return trials_.run({std::move(script), choices_.picks});
     };
     if (trials_.spent()) return std::nullopt;
-    Run passing = let_run(first, kFarEnough);
+    Run passing = let_run(first, Turn::kEndless);
     if (!Trials::passes(passing) || steps_from(passing, first, actor) == 0) return std::nullopt;
     const auto helps = [&](uint64_t before, uint32_t steps) {
       Run run = let_run(before, steps);
@@ -123,7 +122,7 @@ class PairFinder {
     // It cannot help while another holds a lock that it needs, so a step that is too late may be followed by good ones.
     const auto helps_near = [&](uint64_t before, uint64_t end) {
       for (uint64_t step = before; step < std::min(end, before + kStepsUnderALock); ++step) {
-        if (helps(step, kFarEnough)) return std::optional(step);
+        if (helps(step, Turn::kEndless)) return std::optional(step);
       }
       return std::optional<uint64_t>();
     };

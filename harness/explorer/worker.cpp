@@ -10,7 +10,6 @@
 #include <algorithm>
 
 #include "explorer/adapter.h"
-#include "protocol/station.h"
 
 namespace rankle::explorer {
 namespace {
@@ -24,52 +23,19 @@ constexpr trace::Nanos kLongestPause = 100 * kMillisecond;
 constexpr uint32_t kTriesInPlace = 4;
 constexpr uint64_t kSchedulesThatPayOff = 16;
 
-template <size_t kSize>
-void copy_text(char (&to)[kSize], const std::string& from) {
-  if (from.size() >= kSize) throw trace::UsageError(fmt::format("this is too long: {}", from));
-  from.copy(to, from.size());
-}
+// A script that is shorter is run again in less time than a fork takes.
+constexpr uint64_t kStepsWorthAFork = 20'000;
+// The processes may be unable to freeze at the very end of a script.
+constexpr uint64_t kStepsToFreezeIn = 64;
+// A snapshot costs several times what the explorer sees of it: forks, page faults and exits follow.
+constexpr int kPausePerCost = 30;
+constexpr trace::Nanos kShortestPause = 25 * kMillisecond;
 
-void fill(world::Settings& settings, const Session& session, const Launch& launch) {
-  const trace::RunOptions& options = session.options;
-  settings.edition = options.edition;
-  settings.seed = options.seed;
-  settings.gpus = options.gpus;
-  settings.ranks = options.ranks;
-  settings.cpus = options.cpus;
-  settings.stall_limit = options.stall_limit;
-  settings.max_delay = options.max_delay;
-  settings.max_steps = std::min(options.max_steps, launch.most_steps);
-  settings.early_timeouts = options.early_timeouts;
-  settings.spurious_wakeups = options.spurious_wakeups;
-  settings.strict_gpu = options.strict_gpu;
-  settings.opaque_kernels = options.opaque_kernels;
-  settings.kernel_jitter = options.kernel_jitter;
-  settings.torch_ptx = options.torch_ptx;
-  settings.ignore_races = options.ignore_races;
-  settings.sequential_atomics = options.sequential_atomics;
-  settings.skip_launcher = options.skip_launcher;
-  settings.control_builds = options.control_builds;
-  settings.detailed = launch.detailed;
-  settings.kernel_threads = launch.kernel_threads;
-  settings.light = launch.light;
-  settings.worker = launch.id;
-  settings.stop_at = launch.stop_at;
-  for (const std::string& fault : options.faults) settings.faults.push_back(trace::parse_fault(fault));
-  settings.racy_sites.assign(options.racy_sites);
-  copy_text(settings.python_packages, fmt::format("{}", fmt::join(options.python_packages, ",")));
-  copy_text(settings.tools, fmt::format("{}", fmt::join(options.tools, ",")));
-  copy_text(settings.real_paths, fmt::format("{}", fmt::join(options.real_paths, "\n")));
-  copy_text(settings.empty_folders, fmt::format("{}", fmt::join(options.empty_folders, "\n")));
-  copy_text(settings.absent_paths, fmt::format("{}", fmt::join(options.absent_paths, "\n")));
-  copy_text(settings.session, session.folder);
-  copy_text(settings.preload, session.program.preload);
-  static std::atomic<uint32_t> launches;
-  copy_text(settings.socket_prefix,
-            fmt::format("rankle-{}-{:06}", session.folder.substr(session.folder.size() - 6), ++launches));
+// For tests: a snapshot after each so many steps.
+uint64_t forced_interval() {
+  static const char* const steps = getenv("RANKLE_SNAPSHOT_EVERY");
+  return steps == nullptr ? 0 : std::strtoull(steps, nullptr, 10);
 }
-
-bool is_gone(pid_t pid) { return pid > 0 && kill(pid, 0) != 0; }
 
 }  // namespace
 
@@ -96,13 +62,19 @@ void Worker::give_order(world::Mode mode, const trace::Choices& script, uint64_t
   order.script.picks.assign(script.picks);
   std::sort(order.script.picks.begin(), order.script.picks.end(),
             [](const auto& a, const auto& b) { return std::tie(a.actor, a.ordinal) < std::tie(b.actor, b.ordinal); });
-  world().set_up().passed_races.assign(session_.options.passed_races);  // They grow during a search.
+  script_steps_ = 0;
+  for (const trace::Turn& turn : script.turns) script_steps_ += turn.steps;
+  // They grow during a search.
+  if (has_checkpoint() && world().settings().passed_races.size() != session_.options.passed_races.size())
+    snapshots_->drop_all_but_checkpoint();
+  world().set_up().passed_races.assign(session_.options.passed_races);
   station().last_index = index;
   station().passed_steps = 0;
 }
 
 void Worker::start(uint64_t checkpoint_at) {
   station().checkpoint_at = checkpoint_at;
+  station().snapshot_at = protocol::kNever;
   keeper_ = std::make_unique<Keeper>(KeeperPlan{.program = session_.program,
                                                 .shared = shared(),
                                                 .shared_fd = memory_.fd(),
@@ -112,6 +84,12 @@ void Worker::start(uint64_t checkpoint_at) {
                                                 .plain_scratch = fmt::format("{}/{:04}", session_.folder, launch_.id),
                                                 .session_folder = session_.folder});
   await_report();
+  if (station().report != Report::kFrozen || broken_) return;
+  snapshots_.emplace(shared(), *keeper_, launch_.snapshot_bytes);
+  if (snapshots_->add(checkpoint_at != protocol::kWhenSearchBegins)) return;
+  station().report = Report::kBusy;
+  snapshots_->thaw();
+  await_report();
 }
 
 // A process that dies without going through the world would leave everybody waiting.
@@ -119,7 +97,8 @@ void Worker::check_pulse() {
   world::World& its = world();
   const uint64_t step = its.scene().step;
   for (const world::Process& process : its.processes()) {
-    if (process.state != world::ProcessState::kRunning || !is_gone(process.real_pid)) continue;
+    if (process.state != world::ProcessState::kRunning) continue;
+    if (process.real_pid > 0 ? kill(process.real_pid, 0) == 0 : !has_checkpoint() || !snapshots_->is_dead()) continue;
     usleep(20'000);  // It may have been killed by a step that is still in progress.
     if (process.state != world::ProcessState::kRunning || its.scene().step != step || station().report != Report::kBusy)
       return;
@@ -153,6 +132,7 @@ void Worker::await_report() {
     futex_wait(&station().report, static_cast<uint32_t>(Report::kBusy), pause);
     if (station().report != Report::kBusy) break;
     broken_ = must_stop();
+    if (real_now() >= snapshot_due_) station().snapshot_at = 0;
     if (station().adapter.pending != 0 && !broken_) {
       provide_adapter();
       continue;
@@ -171,11 +151,14 @@ void Worker::await_report() {
 
 void Worker::kill_schedule() {
   std::vector<Fd> dying;
+  const auto end = [&](pid_t process) {
+    dying.emplace_back(static_cast<int>(syscall(SYS_pidfd_open, process, 0)));
+    kill(process, SIGKILL);
+  };
   for (const world::Process& process : world().processes()) {
-    if (process.state != world::ProcessState::kRunning || process.real_pid <= 0) continue;
-    dying.emplace_back(static_cast<int>(syscall(SYS_pidfd_open, process.real_pid, 0)));
-    kill(process.real_pid, SIGKILL);
+    if (process.state == world::ProcessState::kRunning && process.real_pid > 0) end(process.real_pid);
   }
+  if (std::exchange(stays_, false)) end(station().staying_pid);
   // Their file locks and sockets must be gone before the next schedule starts.
   for (const Fd& process : dying) {
     pollfd gone{process.get(), POLLIN, 0};
@@ -207,7 +190,16 @@ trace::Choices Worker::choices() const {
 
 Run Worker::run_once(world::Mode mode, const trace::Choices& script, uint64_t index) {
   give_order(mode, script, index, false);
-  start(UINT64_MAX);
+  start(protocol::kNever);
+  Run run = outcome();
+  run.choices = choices();
+  return run;
+}
+
+Run Worker::run_first(world::Mode mode) {
+  give_order(mode, {}, 1, false);
+  start(protocol::kWhenSearchBegins);
+  if (has_checkpoint()) run_order();
   Run run = outcome();
   run.choices = choices();
   return run;
@@ -216,33 +208,60 @@ Run Worker::run_once(world::Mode mode, const trace::Choices& script, uint64_t in
 bool Worker::freeze(uint64_t step) {
   give_order(world::Mode::kGuide, {}, 0, false);
   start(step);
-  if (broken_) return true;  // Every run then says why.
-  if (station().report != Report::kFrozen) return false;
-  // Each fork fills in its own.
-  for (trace::ProcessId id = 0; id < world().processes().size(); ++id) world().note_real_pid(id, 0);
-  world().save(shared().checkpoint);
-  scratch_.emplace(keeper_->scratch_folder());
-  private_files_.emplace(keeper_->private_folder());
-  station().files_changed = station().private_files_changed = false;
-  return true;
+  return broken_ || has_checkpoint();  // If it is broken, every run says why.
 }
 
-void Worker::run_from_checkpoint() {
+// A search goes on from the end of its script again and again. The trials of the shrinker part anywhere.
+void Worker::plan_snapshot() {
+  station().snapshot_at = protocol::kNever;
+  snapshot_due_ = trace::kForever;
+  if (script_steps_ == 0 || !snapshots_->wants_more()) return;
+  const uint64_t step = world().scene().step;
+  // Both kinds of checkpoint lie at the beginning of the search or before it.
+  const uint64_t end = (world().state().searching ? world().state().search_began_at : step) + script_steps_;
+  if (forced_interval() != 0) {
+    station().snapshot_at = step + forced_interval();
+  } else if (world().order().mode == world::Mode::kSearch && script_steps_ >= kStepsWorthAFork / 10) {
+    if (end >= step + 2 * kStepsToFreezeIn) station().snapshot_at = end - kStepsToFreezeIn;
+  } else if (world().order().mode == world::Mode::kGuide) {
+    snapshot_due_ = real_now() + std::max(kShortestPause, kPausePerCost * snapshot_cost_);
+  }
+}
+
+void Worker::take_snapshot() {
+  const trace::Nanos began = real_now();
+  const bool is_kept = snapshots_->add();
+  if (is_kept) snapshot_cost_ = real_now() - began;
+  plan_snapshot();
+  station().try_in_place = false;
+  station().report = Report::kBusy;
+  if (!is_kept) return snapshots_->thaw();
+  // They are the snapshot's now, and may not be killed with the schedule.
+  for (trace::ProcessId id = 0; id < world().processes().size(); ++id) world().note_real_pid(id, 0);
+  snapshots_->fork();
+}
+
+void Worker::run_order() {
   broken_ |= must_stop();  // `await_report` looks only during a schedule that takes long.
   if (broken_) return;
-  if (std::exchange(station().files_changed, false)) scratch_->restore();
-  if (std::exchange(station().private_files_changed, false)) private_files_->restore();
-  station().report = Report::kBusy;
+  const bool may_use_snapshots = world().order().mode != world::Mode::kReplay && snapshots_->wants_more();
+  if (stays_ && may_use_snapshots && script_steps_ >= (forced_interval() != 0 ? 1 : kStepsWorthAFork)) kill_schedule();
   if (stays_) {
+    snapshots_->restore_files();
+    station().report = Report::kBusy;
     ++station().again;
     futex_wake(&station().again);
   } else {
-    world().restore(shared().checkpoint);
-    station().try_in_place = failures_in_place_ < kTriesInPlace && world().order().mode == world::Mode::kSearch;
-    ++station().forks;
-    futex_wake(&station().forks);
+    snapshots_->restore(world().order().mode == world::Mode::kReplay);
+    plan_snapshot();
+    station().try_in_place = failures_in_place_ < kTriesInPlace && world().order().mode == world::Mode::kSearch &&
+                             !world().state().searching && snapshots_->is_clean() &&
+                             station().snapshot_at == protocol::kNever && station().forks > 0;
+    station().report = Report::kBusy;
+    snapshots_->fork();
   }
-  await_report();
+  for (await_report(); station().report == Report::kFrozen && !broken_; await_report()) take_snapshot();
+  snapshot_due_ = trace::kForever;
   stays_ = station().report == Report::kOverStays;
   if (stays_ || broken_) return;
   // Setting up costs several forks' time, so it is given up for a program whose schedules keep reaching the kernel.
@@ -253,7 +272,7 @@ void Worker::run_from_checkpoint() {
 
 Run Worker::run(world::Mode mode, const trace::Choices& script, bool hasty) {
   give_order(mode, script, 0, hasty);
-  run_from_checkpoint();
+  run_order();
   Run run = outcome();
   run.choices = choices();
   return run;
@@ -262,15 +281,25 @@ Run Worker::run(world::Mode mode, const trace::Choices& script, bool hasty) {
 Run Worker::go_on_at_random(const trace::Choices& start, uint64_t number, bool hasty) {
   give_order(world::Mode::kSearch, start, number, hasty);
   world().next_order().strategy = number % 2 == 0 ? search::Strategy::kRandom : search::Strategy::kPos;
-  run_from_checkpoint();
+  run_order();
   world().next_order().strategy = launch_.strategy;
   return outcome();
 }
 
 Batch Worker::search(uint64_t first, uint64_t last) {
   give_order(world::Mode::kSearch, {}, first, false);
+  return run_batch(last);
+}
+
+Batch Worker::search_from(const trace::Choices& start, uint64_t index) {
+  give_order(world::Mode::kSearch, start, index, false);
+  return run_batch(index);
+}
+
+Batch Worker::run_batch(uint64_t last) {
+  const uint64_t first = world().order().index;
   station().last_index = last;
-  run_from_checkpoint();
+  run_order();
   Batch batch{.first = first, .last = outcome()};
   batch.steps = station().passed_steps + batch.last.steps;
   if (batch.last.ending != Ending::kPass && !broken_) batch.last.choices = choices();

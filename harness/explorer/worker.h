@@ -5,22 +5,11 @@
 #include <optional>
 
 #include "explorer/keeper.h"
+#include "explorer/launch.h"
 #include "explorer/runner.h"
-#include "explorer/scratch.h"
-#include "explorer/session.h"
+#include "explorer/snapshots.h"
 
 namespace rankle::explorer {
-
-struct Launch {
-  uint32_t id = 0;
-  search::Strategy strategy = search::Strategy::kPortfolio;
-  bool detailed = false;
-  bool kernel_threads = false;
-  bool light = false;
-  bool must_finish = false;  // It explains a finding, so only a second interrupt stops it.
-  uint64_t stop_at = UINT64_MAX;
-  uint64_t most_steps = UINT64_MAX;  // Below --max-steps.
-};
 
 // Schedules that followed one another. All but the last passed.
 struct Batch {
@@ -34,16 +23,22 @@ class Worker final : public Runner {
  public:
   Worker(const Session& session, const Launch& launch);
 
-  // Runs the program from its start to its end. A worker does either this, once, or `freeze`.
+  // A worker starts the program once, with one of the next three. This runs it to its end.
   Run run_once(world::Mode mode, const trace::Choices& script, uint64_t index);
-
-  // Runs the program up to a step of its start-up, from where it is then forked. False if it never got there.
+  // The same for schedule 1, but the beginning of the search becomes the checkpoint, if it can.
+  Run run_first(world::Mode mode);
+  // Runs it up to its checkpoint: a step of the start-up, or protocol::kWhenSearchBegins. False if it never got there.
   bool freeze(uint64_t step);
+  bool has_checkpoint() const { return snapshots_ && snapshots_->has_checkpoint(); }
+
+  // Mode::kReplay uses no snapshot, and so checks a run that did.
   Run run(world::Mode mode, const trace::Choices& script, bool hasty) override;
   // Follows `start`, and then makes random choices, which differ with `number`.
   Run go_on_at_random(const trace::Choices& start, uint64_t number, bool hasty);
   // Searches from `first`, and may go on up to `last`.
   Batch search(uint64_t first, uint64_t last);
+  // Runs one schedule of the search, from where `start` ends.
+  Batch search_from(const trace::Choices& start, uint64_t index);
   bool is_fast() const { return stays_; }
 
   trace::Choices choices() const;
@@ -61,7 +56,10 @@ class Worker final : public Runner {
   protocol::Shared& shared() const { return memory_.as<protocol::Shared>(); }
   void give_order(world::Mode mode, const trace::Choices& script, uint64_t index, bool hasty);
   void start(uint64_t checkpoint_at);
-  void run_from_checkpoint();
+  Batch run_batch(uint64_t last);
+  void run_order();
+  void plan_snapshot();
+  void take_snapshot();
   void await_report();
   void provide_adapter();
   void check_pulse();
@@ -72,11 +70,14 @@ class Worker final : public Runner {
   Launch launch_;
   SharedMemory memory_{"rankle-world", sizeof(protocol::Shared)};
   Fd output_;
-  std::optional<ScratchCopy> scratch_, private_files_;
   bool stays_ = false;   // A process waits to run the next schedule in place.
   bool broken_ = false;  // It was stopped in the middle of a schedule.
   uint32_t failures_in_place_ = 0;
+  uint64_t script_steps_ = 0;
+  trace::Nanos snapshot_due_ = trace::kForever;
+  trace::Nanos snapshot_cost_ = 0;
   std::unique_ptr<Keeper> keeper_;
+  std::optional<Snapshots> snapshots_;
 };
 
 }  // namespace rankle::explorer

@@ -71,7 +71,7 @@ class Outside : public Channel {
 // What open() makes, and what dup() and fork() share.
 struct Description {
   Channel* channel = nullptr;  // Null for a file, whose bytes and offset are the kernel's.
-  int flags = O_RDWR;          // Of a channel, as F_GETFL gives them.
+  int flags = O_RDWR;          // As F_GETFL gives them. A file has only its access mode here.
   uint64_t file = 0;           // Which file, for locks.
   uint32_t references = 0;
   uint32_t writers_before = 0;  // Of a FIFO's reader: how many had come and gone when it was opened.

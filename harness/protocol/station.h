@@ -29,7 +29,7 @@ constexpr uint64_t kDebuggerAttached = UINT64_MAX - 2;
 
 enum class Report : uint32_t {
   kBusy,
-  kFrozen,     // The program has reached its checkpoint, and each process now forks when asked.
+  kFrozen,     // Each process now forks when asked, through Station::next_slot.
   kOver,       // The schedule is over, and its processes wait to be killed.
   kOverStays,  // The same, but its process can put its own memory back, and waits for `again`.
 };
@@ -60,13 +60,31 @@ class PathSet {
   uint64_t slots_[1 << 17];
 };
 
-// All atomics here are futexes.
+// Where the processes of one snapshot wait. The checkpoint's is the first.
+struct Slot {
+  std::atomic<uint32_t> calls;  // Raised to make each of them fork, or exit if the tenancy has changed.
+  std::atomic<uint32_t> tenancy;
+  bool is_kept;  // If not, they go on themselves when they are called.
+};
+constexpr uint32_t kSlots = 24;
+
+// Values of Station::checkpoint_at and Station::snapshot_at that are no step.
+constexpr uint64_t kNever = UINT64_MAX;
+constexpr uint64_t kWhenSearchBegins = UINT64_MAX - 1;
+
 struct Station {
-  std::atomic<Report> report;
-  std::atomic<uint32_t> forks;    // Raised to make each frozen process fork.
+  std::atomic<Report> report;     // This and the next two are futexes.
   std::atomic<uint32_t> again;    // Raised to make a process that stayed run more schedules.
   std::atomic<uint32_t> arrived;  // Processes that have started, frozen or been forked.
-  uint64_t checkpoint_at;         // The step before which to freeze, or UINT64_MAX.
+  uint64_t checkpoint_at;         // The step of the start-up before which to freeze.
+  // The processes also freeze as soon as they can from this step on, while they follow the script.
+  std::atomic<uint64_t> snapshot_at;
+  uint32_t next_slot;
+  Slot slots[kSlots];
+  uint64_t forks;              // Of all slots.
+  std::atomic<bool> declined;  // A process that has just frozen holds something that it cannot put back.
+  bool has_attic;              // See world::kAttic.
+  int32_t keeper;
   uint64_t output_inode;
   uint32_t faults_struck;  // In any schedule. A bit for each of Settings::faults.
   bool files_changed;      // In the scratch folder, or anywhere else.
@@ -77,6 +95,7 @@ struct Station {
   // A process that restores itself goes on, while schedules pass, up to this one. It counts all but the last it ran.
   uint64_t last_index;
   uint64_t passed_steps;
+  int32_t staying_pid;
   uint64_t in_place_since;                        // The first schedule that it ran.
   trace::FixedVector<uint64_t, 4096> racy_sites;  // Seen to race by ThreadSanitizer, or guessed at by a survey.
   AdapterRequest adapter;

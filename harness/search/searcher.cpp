@@ -37,12 +37,14 @@ void Searcher::with_base(const Function& function) {
   }
 }
 
-void Searcher::begin(Strategy strategy, uint64_t seed, uint64_t index, const Knowledge& knowledge, const Scene& scene) {
+void Searcher::begin(Strategy strategy, uint64_t seed, uint64_t index, const Knowledge& knowledge, const Scene& scene,
+                     bool midway) {
   recipe_ = recipe_at(strategy, index);
   passer_ = kNone;
   if (is_exhaustive()) return exhaustive_.begin(scene);
 
   index_ = index;
+  midway_ = midway;
   steps_ = major_steps_ = picks_since_step_ = trail_position_ = 0;
   last_stepper_ = kNone;
   trail_ = nullptr;
@@ -56,7 +58,7 @@ void Searcher::begin(Strategy strategy, uint64_t seed, uint64_t index, const Kno
   bench_.random = Random(mix(mix(1, seed), index));
   bench_.ranking.clear();
   bench_.intents.clear();
-  bench_.studied = Study::covers(index, knowledge);
+  bench_.studied = !midway && Study::covers(index, knowledge);
   if (bench_.studied) {
     bench_.turn = turn_at(strategy, knowledge.done, index);
     bench_.study.begin();
@@ -175,9 +177,11 @@ void Searcher::end(const Scene& scene) {
   if (is_exhaustive()) return exhaustive_.end(scene);
   // A schedule may be run again, in another way, on some workers and not on others.
   if (std::exchange(tidings_.last_index, index_) == index_) return;
-  tidings_.measures.steps.add(steps_);
-  tidings_.measures.major_steps.add(major_steps_);
-  if (trail_ == nullptr) chooser_.end(tidings_.measures);
+  if (!midway_) {
+    tidings_.measures.steps.add(steps_);
+    tidings_.measures.major_steps.add(major_steps_);
+    if (trail_ == nullptr) chooser_.end(tidings_.measures);
+  }
 
   const uint32_t begin = tidings_.sightings.size();
   if (tidings_.schedules.full() || tidings_.sightings.capacity() - begin < Tidings::kMostSightingsPerSchedule) return;

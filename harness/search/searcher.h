@@ -30,8 +30,10 @@ namespace rankle::search {
 class Searcher {
  public:
   // Called at the first real choice of schedule `index` (from 1). Actors exist by then. None of the calls below is made
-  // before it, nor in a schedule that only follows a script. `knowledge` is at one address in all processes.
-  void begin(Strategy strategy, uint64_t seed, uint64_t index, const Knowledge& knowledge, const Scene& scene);
+  // before it, nor while a script is followed. `knowledge` is at one address in all processes. A schedule whose search
+  // begins `midway`, after a script, is not studied or measured: the others could not use what it sees.
+  void begin(Strategy strategy, uint64_t seed, uint64_t index, const Knowledge& knowledge, const Scene& scene,
+             bool midway = false);
   // The actor has entered Scene::runnable, or is in it and has announced a new operation. It may be a new actor.
   void on_ready(const Scene& scene, ActorId actor);
   // One of Scene::runnable, which is not empty. Not called for steps that the world decides alone. Exhaustive search
@@ -77,6 +79,7 @@ class Searcher {
 
   Recipe recipe_;
   bool needs_points_;
+  bool midway_;
   ActorId last_stepper_;
   ActorId passer_;  // The last stepper, if `passes_over` may let it go on.
   uint32_t picks_since_step_;

@@ -106,6 +106,8 @@ struct Fault {
 
 // A schedule's picks. The running actor goes on until its turn is over.
 struct Turn {
+  static constexpr uint32_t kEndless = 1 << 30;  // With so many steps, a guide's turn lasts until its actor waits.
+
   ActorId actor = 0;
   uint32_t steps = 0;
   bool operator==(const Turn&) const = default;

@@ -95,8 +95,9 @@ struct Process {
   bool has_execed = false;
   bool is_execing = false;
   bool is_tool = false;
-  bool launched = false;            // No longer a shell.
-  bool holds_kernel_state = false;  // A pipe, socket or the like, which two forks of the process would share.
+  bool launched = false;  // No longer a shell.
+  bool holds_kernel_state =
+      false;  // An open file, shared memory or the like, which two forks of the process would share.
   int32_t rank = 0;
   ProcessId parent = kNone;
   int32_t pid = 0;  // What the program sees.

@@ -121,6 +121,7 @@ void World::finish_process(ProcessId id, int status) {
   process.status = status;
   process.state = ProcessState::kReaped;
   --state_.live_processes;
+  note_kernel_state(id, false);
   if (process.parent != kNone) {
     if ((processes_[process.parent].signals_ignored & signal_bit(SIGCHLD)) == 0) process.state = ProcessState::kZombie;
     tell_parent(process);

@@ -35,6 +35,7 @@ class Heap {
     return root == 0 ? nullptr : reinterpret_cast<T*>(root + shift);
   }
 
+  size_t used() const { return books_.used; }
   void copy_from(const Heap& other);
 
  private:

@@ -11,10 +11,8 @@ constexpr uint32_t kPastTimer = 2;
 constexpr uint32_t kAllThatIsLeft = 7;
 
 constexpr uint32_t kMostInAProof = 3;
-// Hold-ups are offered so often, and so unevenly, that they are counted apart from an actor's other choices.
-constexpr uint32_t kFirstOrdinal = 1U << 31;
-constexpr uint32_t kFirstOrdinalOfWriter = 3U << 30;
-constexpr uint32_t kFirstOrdinalOfUnlocker = 7U << 29;
+constexpr uint32_t kFirstOrdinalOfWriter = kFirstHoldUp + 2 * kHoldUpsOfAKind;
+constexpr uint32_t kFirstOrdinalOfUnlocker = kFirstHoldUp + 3 * kHoldUpsOfAKind;
 
 constexpr uint64_t kSlowShare = 4;
 constexpr Nanos kEmptyFileTime = 20 * trace::kMillisecond;
@@ -50,7 +48,7 @@ uint32_t World::hold_up_in_proof(bool for_poll) {
 
 Nanos World::choose_hold_up() {
   Actor& actor = me();
-  const uint32_t ordinal = kFirstOrdinal | actor.steps;
+  const uint32_t ordinal = kFirstHoldUp | actor.steps;
   const Nanos left = settings_.max_delay - state_.delay;
   const Nanos alarm = next_alarm();
   if (std::min(alarm, timers_.empty() ? kForever : actors_[timers_[0]].deadline) - state_.now > left) return 0;

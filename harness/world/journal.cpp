@@ -86,4 +86,15 @@ void Journal::rewind(const Mark& mark) {
   output_size_ = mark.output;
 }
 
+void Journal::save(Copy& copy) const {
+  copy.notes = notes_;
+  std::copy_n(output_, std::min<uint64_t>(output_size_, kKeptOutput), copy.output);
+}
+
+void Journal::restore(const Copy& copy, const Mark& mark) {
+  notes_ = copy.notes;
+  rewind(mark);
+  std::copy_n(copy.output, std::min<uint64_t>(output_size_, kKeptOutput), output_);
+}
+
 }  // namespace rankle::world

@@ -78,6 +78,7 @@ class Journal {
  public:
   static constexpr uint32_t kKeptSteps = 1 << 17;
   static constexpr uint32_t kKeptOutput = 1 << 18;
+  static constexpr uint32_t kMostNotes = 1 << 19;
 
   // Equal texts get one id, and so do equal stacks. A full journal gives 0.
   TextId intern(std::string_view text);
@@ -115,12 +116,20 @@ class Journal {
   // Forgets what came after the mark. Interned texts and stacks stay.
   void rewind(const Mark& mark);
 
+  // What a run without details has written.
+  struct Copy {
+    FixedVector<Note, kMostNotes> notes;
+    char output[kKeptOutput];
+  };
+  void save(Copy& copy) const;
+  void restore(const Copy& copy, const Mark& mark);
+
  private:
   uint32_t intern_bytes(const void* bytes, uint32_t size);
 
   uint64_t step_count_;
   uint64_t output_size_;
-  FixedVector<Note, 1 << 19> notes_;
+  FixedVector<Note, kMostNotes> notes_;
   FixedVector<TextId, 256> remarks_ever_;
   FixedVector<Gap, 256> unsearched_;
   FixedVector<TextId, 1024> plain_modules_;

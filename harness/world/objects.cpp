@@ -1,4 +1,4 @@
-// Objects: finding them by name, locking them, and queueing on them. Checkpoints are here too, since they undo names.
+// Objects: finding them by name, locking them, and queueing on them.
 #include "world/text.h"
 #include "world/world.h"
 
@@ -157,37 +157,6 @@ void World::requeue(ActorId waiter, ObjectId object, uint64_t address) {
   enqueue(object, waiter);
   scene_.actors[waiter].op.object = object;
   actors_[waiter].address = address;
-}
-
-void World::save(Checkpoint& checkpoint) const {
-  checkpoint.state = state_;
-  checkpoint.journal = journal_.mark();
-  checkpoint.scene = scene_;
-  checkpoint.actors = actors_;
-  checkpoint.processes = processes_;
-  checkpoint.objects = objects_;
-  checkpoint.timers = timers_;
-  checkpoint.signals = signals_;
-  checkpoint.alarms = alarms_;
-  checkpoint.heap.copy_from(heap_);
-}
-
-void World::restore(const Checkpoint& checkpoint) {
-  for (ObjectId id = objects_.size(); id-- > checkpoint.objects.size();) {
-    buckets_[scene_.objects[id].key % kBuckets] = objects_[id].chain + 1;
-  }
-  state_ = checkpoint.state;
-  journal_.rewind(checkpoint.journal);
-  scene_ = checkpoint.scene;
-  actors_ = checkpoint.actors;
-  processes_ = checkpoint.processes;
-  objects_ = checkpoint.objects;
-  timers_ = checkpoint.timers;
-  alarms_ = checkpoint.alarms;
-  signals_ = checkpoint.signals;
-  heap_.copy_from(checkpoint.heap);
-  taken_.turns.clear();
-  taken_.picks.clear();
 }
 
 }  // namespace rankle::world

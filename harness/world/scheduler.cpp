@@ -17,8 +17,7 @@ constexpr uint64_t kLibraryShare = 4;
 // An actor that gave way of itself need not wait for one that a script holds back. A turn without an end would let a
 // spinning actor keep the processor.
 bool may_cut_short(const Actor& actor, const trace::Turn& turn) {
-  constexpr uint32_t kEndless = 1 << 30;
-  return actor.state == ActorState::kBlocked && actor.timer == Timer::kFairness && turn.steps < kEndless;
+  return actor.state == ActorState::kBlocked && actor.timer == Timer::kFairness && turn.steps < trace::Turn::kEndless;
 }
 
 }  // namespace
@@ -92,6 +91,7 @@ void World::hold(ActorId actor) {
 void World::end_startup() { state_.hold_current = !state_.searching && me().quiet == 0 && !me().settling; }
 
 void World::begin_search() {
+  if (before_search != nullptr) before_search();
   state_.searching = true;
   state_.search_began_at = scene_.step;
   state_.hold_current = false;
@@ -102,19 +102,13 @@ void World::begin_search() {
     make_runnable(id);
     --state_.held;
   }
-  if (order_.mode != Mode::kSearch) return;
-  searcher_.begin(order_.strategy, settings_.seed, order_.index, *knowledge_, scene_);
-  state_.searcher_on = true;
+  if (order_.script.turns.empty()) start_searcher();
 }
 
-bool World::can_fork() const {
-  for (ProcessId id = 0; id < processes_.size(); ++id) {
-    const Process& process = processes_[id];
-    if (process.state != ProcessState::kRunning) continue;
-    if (id >= settings_.ranks || process.holds_kernel_state) return false;
-  }
-  return processes_[actors_[current()].process].state == ProcessState::kRunning &&
-         (!settings_.kernel_threads || actors_.size() == processes_.size());
+void World::start_searcher() {
+  if (order_.mode != Mode::kSearch || state_.searcher_on) return;
+  searcher_.begin(order_.strategy, settings_.seed, order_.index, *knowledge_, scene_, !taken_.turns.empty());
+  state_.searcher_on = true;
 }
 
 ActorId World::pick_without_preempting() {
@@ -175,6 +169,7 @@ ActorId World::pick_from_script() {
   }
   state_.script_done = true;
   state_.hash_after_script = state_.trace_hash;
+  start_searcher();
   return kNone;
 }
 
@@ -205,7 +200,7 @@ ActorId World::pick() {
 }
 
 ActorId World::next() {
-  if (!state_.searching && can_fork()) state_.last_clean_step = scene_.step;
+  if (!state_.searching && is_clean()) state_.last_clean_step = scene_.step;
   if (++state_.busy_steps % kStepsPerTick == 0) age();
   while (!over()) {
     if (const ActorId actor = pick(); actor != kNone) {
@@ -296,7 +291,7 @@ bool World::is_in_share(uint64_t one_in, std::string_view purpose) const {
 
 const trace::Pick* World::find_scripted(const trace::Pick& pick) const {
   // Where the strategy has taken over, only the picks for the whole schedule still hold.
-  if (state_.searcher_on && (state_.script_done || order_.script.turns.empty()) && pick.actor != kNone) return nullptr;
+  if (state_.searcher_on && pick.actor != kNone) return nullptr;
   const auto& picks = order_.script.picks;
   const auto* found = std::lower_bound(picks.begin(), picks.end(), pick, [](const auto& a, const auto& b) {
     return a.actor != b.actor ? a.actor < b.actor : a.ordinal < b.ordinal;

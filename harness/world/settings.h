@@ -9,6 +9,8 @@ using trace::FixedVector;
 
 // In Settings::private_folder: a mirror of the paths that a schedule has changed, and a lasting name for each copy.
 constexpr std::string_view kPrivateTree = "/tree", kPrivateCopies = "/copies";
+// There too: one more link, named by its inode, to each file that a snapshot has. The program is not told of it.
+constexpr std::string_view kAttic = "/attic";
 
 // trace::RunOptions as plain data, and what else stays the same for a whole search.
 struct Settings {

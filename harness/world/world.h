@@ -12,6 +12,8 @@
 // that works until another one wakes up does end. And the search may hold a thread up until a timer has fired.
 #pragma once
 
+#include <utility>
+
 #include "search/searcher.h"
 #include "world/actor.h"
 #include "world/heap.h"
@@ -27,6 +29,11 @@ using trace::OpKind;
 constexpr int32_t kFirstPid = 5'000'000;  // Above the largest real one, 2^22.
 
 constexpr uint8_t kUndecided = UINT8_MAX;
+
+// Hold-ups are offered so often, and so unevenly, that their picks are numbered apart from an actor's other choices: by
+// the actor's step, after a first ordinal for each kind.
+constexpr uint32_t kFirstHoldUp = 1U << 31;
+constexpr uint32_t kHoldUpsOfAKind = 1U << 29;
 
 // How far into Python's libraries a schedule switches threads. Schedule files store these numbers.
 enum class LibraryDepth : uint8_t {
@@ -78,6 +85,7 @@ struct Progress {
   uint32_t live_ranks = 0;
   uint32_t launchers = 0;  // Ranks that are still a shell; see RunOptions::skip_launcher.
   uint32_t live_processes = 0;
+  uint32_t stateful_processes = 0;  // See Process::holds_kernel_state.
   int32_t next_pid = kFirstPid;
   uint64_t search_began_at = 0;
   uint64_t epoch = 0;       // Counts changes that a polling loop could be waiting for.
@@ -86,7 +94,8 @@ struct Progress {
   Nanos last_progress = 0;
   Nanos idle_since = 0;
   Nanos yielding_since = 0;
-  uint64_t last_clean_step = 0;  // The last step of the start-up before which the processes could be forked.
+  uint64_t last_clean_step = 0;  // The last step of the start-up before which no process held kernel state.
+  uint32_t parcels = 0;          // Descriptors that have been sent and not received.
   bool script_done = false;
   uint64_t hash_after_script = 0;
   uint32_t turn = 0;  // Position in the script.
@@ -110,6 +119,10 @@ using PendingSignals = FixedVector<PendingSignal, 1 << 16>;  // Oldest first.
 using Alarms = FixedVector<Alarm, 1 << 14>;                  // In the order of their processes.
 
 struct Checkpoint;
+struct Snapshot;
+
+// Called just before the search begins, in the process whose step begins it.
+extern void (*before_search)();
 
 // Starts as zeroed memory, with the settings and the order filled in. An actor may change its own record and its
 // process's; all else changes through operations.
@@ -137,7 +150,10 @@ class World {
   ObjectId fate_of(ProcessId process) { return object(ObjectKind::kProcess, process, 0); }
   void set_group(ProcessId process, int32_t group) { processes_[process].group = group; }
   void note_real_pid(ProcessId process, int32_t pid) { processes_[process].real_pid = pid; }
-  void note_kernel_state(ProcessId process, bool holds) { processes_[process].holds_kernel_state = holds; }
+  void note_kernel_state(ProcessId process, bool holds) {
+    state_.stateful_processes += int{holds} - int{std::exchange(processes_[process].holds_kernel_state, holds)};
+  }
+  uint32_t& parcels() { return state_.parcels; }
   // The process is the one that the finding is about.
   void note_failure(ProcessId process, int status) {
     processes_[process].status = status;
@@ -301,7 +317,14 @@ class World {
   void conclude();
 
   void save(Checkpoint& checkpoint) const;
+  // The checkpoint lies in the start-up, so every schedule has passed it.
   void restore(const Checkpoint& checkpoint);
+  void save(Snapshot& snapshot) const;
+  void restore(const Snapshot& snapshot);
+  // Whether a fork of each process would be a copy of the program, once their files and shared memory are put back.
+  bool can_freeze() const;
+  // Whether the steps so far are those of the script, as far as its position shows.
+  bool follows_script() const;
 
   const Progress& state() const { return state_; }
   const Settings& settings() const { return settings_; }
@@ -348,6 +371,7 @@ class World {
   }
   ActorId pick_without_preempting();
   void begin_search();
+  void start_searcher();
   void take_step(ActorId actor);
   void count_step(ActorId actor, OpKind kind) {
     observe(uint64_t{actor} << 8 | static_cast<uint8_t>(kind));
@@ -366,7 +390,9 @@ class World {
   void count_poll(Actor& actor);
   Nanos stretched(Nanos deadline);
   Nanos earliest_deadline(bool (*counts)(const Actor&, uint64_t epoch)) const;
-  bool can_fork() const;
+  bool is_clean() const;
+  void forget_objects_from(ObjectId first);
+  void copy_tables(const Checkpoint& checkpoint);
   void hold(ActorId actor);
   void mark_cycles();
 
@@ -374,8 +400,7 @@ class World {
   template <class Search>
   uint32_t decide(trace::Pick pick, uint32_t alternatives, const Search& search) {
     const trace::Pick* scripted = find_scripted(pick);
-    const bool is_free = state_.searcher_on && (state_.script_done || order_.script.turns.empty());
-    pick.value = scripted != nullptr ? std::min(scripted->value, alternatives - 1) : is_free ? search() : 0;
+    pick.value = scripted != nullptr ? std::min(scripted->value, alternatives - 1) : state_.searcher_on ? search() : 0;
     if (pick.value != 0) record(pick);
     return pick.value;
   }
@@ -443,6 +468,16 @@ struct Checkpoint {
   PendingSignals signals;
   Alarms alarms;
   Heap heap;
+};
+
+// The world at a later step, which the last schedule need not have passed.
+struct Snapshot {
+  // Whether a script's pick would have been taken by now. In doubt it is.
+  bool is_past(const trace::Pick& pick) const;
+
+  Script taken;
+  Journal::Copy journal;
+  Checkpoint tables;
 };
 
 }  // namespace rankle::world

@@ -118,6 +118,8 @@ void add_run_options(CLI::App& app, const std::filesystem::path& folder, trace::
   app.add_flag_callback(
       "--no-shrink", [&] { search.shrink = false; }, "Report a finding as it was found");
   add_time(app, "--shrink-limit", search.shrink_limit, "Wall-clock budget for shrinking one finding (1m)");
+  add_number<uint64_t>(app, "--snapshot-memory", search.snapshot_mebibytes, 0, 1 << 24,
+                       "MiB that each worker may spend on snapshots; it changes no result (1024)");
   app.add_flag("--show-output", search.show_output, "With no finding, show what the first schedule printed");
   app.add_flag("--kernel-threads", search.kernel_threads,
                "Give each thread a kernel thread; slower, with the same trace");

@@ -12,11 +12,21 @@ FUNCTION(memmove)
   cmp %rdx, %rax
   jae memcpy
   mov %rdi, %rax
+  jmp 2f
 1:
+  mov (%rsi,%rdx), %rcx
+  mov %rcx, (%rdi,%rdx)
+2:
+  sub $8, %rdx
+  jae 1b
+  add $8, %rdx
+  jz 4f
+3:
   movb -1(%rsi,%rdx), %cl
   movb %cl, -1(%rdi,%rdx)
   dec %rdx
-  jnz 1b
+  jnz 3b
+4:
 END
 
 FUNCTION(memcpy)
@@ -57,6 +67,15 @@ END
 FUNCTION(memcmp)
   xor %eax, %eax
   xor %ecx, %ecx
+3:  // Past the words that are equal.
+  lea 8(%rcx), %r9
+  cmp %rdx, %r9
+  ja 1f
+  mov (%rdi,%rcx), %r8
+  cmp (%rsi,%rcx), %r8
+  jne 1f
+  mov %r9, %rcx
+  jmp 3b
 1:
   cmp %rdx, %rcx
   je 2f

@@ -24,9 +24,10 @@ world::RawFrame to_raw_frame(uintptr_t address);
 void kill_process(ProcessId process, int signal);
 // Whether this fault was a read of the timestamp counter, which has then been done.
 bool emulate_timestamp(const siginfo_t& info, ucontext_t& context);
-// Around a fork of the checkpoint, which shares its open files with every schedule.
-void save_file_offsets();
-void restore_file_offsets();
+// For a frozen process, which shares its open files and shared memory with its forks. False if not all can be saved.
+bool save_kernel_state();
+void restore_kernel_state();
+void forget_kernel_state();
 
 namespace python {
 // Just before the program's main(), when all libraries are initialised. The process may not be Python.

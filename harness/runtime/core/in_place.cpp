@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <bit>
+#include <utility>
 
 #include "runtime/base/elf.h"
 #include "runtime/core/carrier.h"
@@ -29,8 +30,11 @@ struct MappingCall {
 struct State {
   void* program;  // Stack pointers.
   void* restorer;
+  long frozen;
   uintptr_t tls;
   uintptr_t first_break;
+  uintptr_t asked_break;  // In this schedule.
+  uintptr_t real_break;   // The highest in any.
   uint64_t schedules;
   uint32_t calls_done;  // In this schedule.
   trace::FixedVector<MappingCall, 4096> calls;
@@ -40,14 +44,6 @@ struct State {
 
 State& state() { return *reinterpret_cast<State*>(protocol::kRestorerAddress); }
 
-uintptr_t break_after(std::span<const MappingCall> calls) {
-  uintptr_t end = state().first_break;
-  for (const MappingCall& call : calls) {
-    if (call.number == SYS_brk) end = call.result;
-  }
-  return end;
-}
-
 // Takes away what earlier schedules mapped and this one has not asked for yet.
 void give_up() {
   before_real_syscall = nullptr;
@@ -55,7 +51,7 @@ void give_up() {
   for (const MappingCall& call : calls.subspan(state().calls_done)) {
     if (call.number == SYS_mmap) sys(SYS_munmap, call.result, call.arg[1]);
   }
-  sys(SYS_brk, break_after(calls.first(state().calls_done)));
+  sys(SYS_brk, state().asked_break);
   // A change of rights that was never asked for may lie within a mapping that stays. That only allows more.
 }
 
@@ -83,13 +79,28 @@ bool can_repeat(const Syscall& call) {
   if (call.number == SYS_mmap) {
     return call.arg[0] == 0 && (call.integer(3) & ~(MAP_STACK | MAP_NORESERVE)) == (MAP_PRIVATE | MAP_ANONYMOUS);
   }
-  if (call.number == SYS_brk) return static_cast<uintptr_t>(call.arg[0]) > break_after(state().calls);
   const auto covers = [&](const MappingCall& made) {
     return made.number == SYS_mmap && call.arg[0] >= made.result &&
            call.arg[0] + call.arg[1] <= made.result + made.arg[1];
   };
   return call.number == SYS_mprotect && call.arg[2] == (PROT_READ | PROT_WRITE) &&
-         std::any_of(state().calls.begin(), state().calls.end(), covers);
+         std::any_of(std::reverse_iterator(state().calls.end()), std::reverse_iterator(state().calls.begin()), covers);
+}
+
+// The heap grows and shrinks at other moments in each schedule, and by other amounts.
+long move_break(const Syscall& call) {
+  State& self = state();
+  const auto wanted = static_cast<uintptr_t>(call.arg[0]);
+  if (wanted < self.first_break) return call.run();
+  if (const uintptr_t kept = round_up_to_page(wanted); wanted < self.asked_break)
+    traceless_sys(SYS_madvise, kept, round_up_to_page(self.asked_break) - kept,
+                  MADV_DONTNEED);  // They come back as zeros.
+  if (wanted > self.real_break) {
+    if (traceless_sys(SYS_brk, wanted) != call.arg[0]) return call.run();
+    const uintptr_t old = std::exchange(self.real_break, wanted);
+    if (!self.pages.add_fresh_range(round_up_to_page(old), round_up_to_page(wanted))) return call.run();
+  }
+  return static_cast<long>(self.asked_break = wanted);
 }
 
 // Looking up a symbol gives the same answer each time, and costs more than a schedule's steps.
@@ -120,8 +131,8 @@ void await_next_order() {
   State& self = state();
   auto& world = the_world();
   const ProcessId process = local.process;
-  const int32_t pid = world.processes()[process].real_pid;
-  if (!self.pages.start()) before_real_syscall = nullptr;
+  const int32_t pid = shared().station.staying_pid = world.processes()[process].real_pid;
+  if (!self.pages.start(self.frozen)) before_real_syscall = nullptr;
   for (void* abandoned = nullptr;;) {
     set_thread_pointer(self.tls);
     rankle_switch_stack(&self.restorer, self.program);
@@ -132,6 +143,7 @@ void await_next_order() {
     await_next_order();
     self.pages.restore();
     self.calls_done = 0;
+    self.asked_break = self.first_break;
     world.restore(shared().checkpoint);
     world.note_real_pid(process, pid);
   }
@@ -139,12 +151,13 @@ void await_next_order() {
 
 }  // namespace
 
-void begin_in_place() {
+void begin_in_place(long frozen) {
   constexpr int kFlags = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
   if (sys(SYS_mmap, protocol::kRestorerAddress, sizeof(State), PROT_READ | PROT_WRITE, kFlags, -1, 0) < 0) return;
   State& self = state();
+  self.frozen = frozen;
   self.tls = thread_pointer();
-  self.first_break = sys(SYS_brk, 0);
+  self.first_break = self.asked_break = self.real_break = sys(SYS_brk, 0);
   shared().station.in_place_since = the_world().order().index;
   before_real_syscall = on_real_syscall;
   rankle_switch_stack(&self.program, stack_to_start(std::end(self.stack) - sizeof(void*), restore_forever, nullptr));
@@ -159,8 +172,9 @@ void end_in_place() {
 long change_mappings(const Syscall& call) {
   if (call.number == SYS_mmap) points::note_mapping(call.integer(2), call.integer(3));
   if (!runs_in_place()) return call.run();
+  if (call.number == SYS_brk) return move_break(call);
   State& self = state();
-  const int arguments = call.number == SYS_mmap ? 4 : call.number == SYS_mprotect ? 3 : 1;
+  const int arguments = call.number == SYS_mmap ? 4 : 3;
   if (self.calls_done < self.calls.size()) {
     const MappingCall& made = self.calls[self.calls_done];
     if (made.number != call.number || !std::equal(call.arg, call.arg + arguments, made.arg)) return call.run();
@@ -169,15 +183,12 @@ long change_mappings(const Syscall& call) {
   }
   if (self.calls.full() || !can_repeat(call)) return call.run();
 
-  const uintptr_t old_break = break_after(self.calls);
   const long result = traceless_sys(call.number, call.arg[0], call.arg[1], call.arg[2], call.arg[3], call.arg[4], 0);
   self.calls.push_back({call.number, {call.arg[0], call.arg[1], call.arg[2], call.arg[3]}, result});
   ++self.calls_done;
   bool tracked = result >= 0;
   if (tracked && call.number == SYS_mmap)
     tracked = self.pages.add_fresh_range(result, round_up_to_page(result + call.arg[1]));
-  if (tracked && call.number == SYS_brk)
-    tracked = self.pages.add_fresh_range(round_up_to_page(old_break), round_up_to_page(result));
   if (!tracked) give_up();
   return result;
 }

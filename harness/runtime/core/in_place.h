@@ -8,8 +8,8 @@
 
 namespace rankle::runtime {
 
-// In a new fork of a lone process. Returns at once, and again at the start of each later schedule.
-void begin_in_place();
+// In a new fork of the lone process `frozen`. Returns at once, and again at the start of each later schedule.
+void begin_in_place(long frozen);
 bool runs_in_place();
 // At the end of a schedule. Returns only if the process cannot be put back.
 void end_in_place();

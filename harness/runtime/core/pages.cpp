@@ -83,8 +83,8 @@ bool DirtyPages::scan(const Range& range, bool at_start) {
   return true;
 }
 
-bool DirtyPages::start() {
-  parent_ = traceless_sys(SYS_getppid);
+bool DirtyPages::start(long parent) {
+  parent_ = parent;
   // Out of the way of the program, whose descriptors must get the numbers that they would get after a plain fork.
   const long fd = traceless_sys(SYS_open, "/proc/self/pagemap", O_RDONLY);
   pagemap_ = traceless_sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, protocol::kSharedFd + 1);

@@ -16,7 +16,7 @@ namespace rankle::runtime {
 // Lives in memory that is not itself put back. False from any call means that restoring is not possible.
 class DirtyPages {
  public:
-  bool start();
+  bool start(long parent);
   // The range was mapped after the fork, and starts as zeros.
   bool add_fresh_range(uintptr_t begin, uintptr_t end);
   bool find_new();

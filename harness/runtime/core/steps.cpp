@@ -52,7 +52,11 @@ void run_others(const char* call) {
   const ActorId self = world.current();
   threads[self].call = call;
   if (points::due) points::patch();
-  if (!world.state().searching && world.scene().step == shared().station.checkpoint_at) freeze();
+  if (!world.state().searching) {
+    if (world.scene().step == shared().station.checkpoint_at) freeze_at_checkpoint();
+  } else if (world.scene().step >= shared().station.snapshot_at) {
+    freeze_for_snapshot();
+  }
   const ActorId next = world.next();
   if (next == kNone) end_schedule(self);
   if (next != self) hand_over(self);

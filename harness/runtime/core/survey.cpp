@@ -42,8 +42,10 @@ struct Stack {
   ActorId owner;
 };
 
+uintptr_t end_of(const Stack& stack) { return stack.range.end; }
+
 struct State {
-  trace::FixedVector<Stack, trace::kMaxActors> stacks;
+  trace::FixedVector<Stack, trace::kMaxActors> stacks;  // By their ends.
   trace::FixedVector<Watched, 1024> modules;
   trace::FixedVector<SharedRange, 1024> shared;
   uint32_t traps = 0;
@@ -85,9 +87,8 @@ uint64_t word_at(uintptr_t address) {
   for (const SharedRange& shared : state->shared) {
     if (shared.range.holds(address)) return trace::mix(shared.file, address - shared.range.begin + shared.offset);
   }
-  for (const Stack& stack : state->stacks) {
-    if (stack.range.holds(address)) return trace::mix(stack.owner, address);
-  }
+  const Stack* stack = std::ranges::upper_bound(state->stacks, address, {}, end_of);
+  if (stack != state->stacks.end() && stack->range.holds(address)) return trace::mix(stack->owner, address);
   return uint64_t{local.process} << 48 | address;
 }
 
@@ -142,10 +143,14 @@ void note_stack(ActorId owner, uintptr_t start) {
   constexpr uintptr_t kDepth = 256 << 10;
   constexpr uintptr_t kThreadLocals = 8 << 10;
   const Stack added{{start - kDepth, start + kThreadLocals}, owner};
-  for (Stack& stack : state->stacks) {
-    if (stack.range.end == added.range.end) return void(stack = added);
+  auto& stacks = state->stacks;
+  Stack* const place = std::ranges::lower_bound(stacks, added.range.end, {}, end_of);
+  if (place == stacks.end() || place->range.end != added.range.end) {
+    if (stacks.full()) return;
+    stacks.push_back(added);
+    std::copy_backward(place, stacks.end() - 1, stacks.end());
   }
-  if (!state->stacks.full()) state->stacks.push_back(added);
+  *place = added;
 }
 
 void watch() {

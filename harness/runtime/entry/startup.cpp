@@ -107,7 +107,9 @@ void note_program() {
   const bool trapping = start_trapping();
   local.controlled = true;
 
+  world::before_search = freeze_if_search_begins;
   if (is_new_rank) {
+    admit_other_processes();
     arrive();
     if (self == 0) {
       await_arrivals(world.settings().ranks);

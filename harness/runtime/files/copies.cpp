@@ -166,7 +166,14 @@ long open_copy(int fd, int flags) {
   return copy != nullptr ? sys(SYS_open, name_of(*copy).c_str(), flags) : -ENOENT;
 }
 
+void hide_attic(struct stat& info) {
+  if (!shared().station.has_attic || info.st_dev != shared().station.private_device || S_ISDIR(info.st_mode)) return;
+  const Text<1200> link(the_world().settings().private_folder, world::kAttic, "/", info.st_ino);
+  if (struct stat kept{}; info.st_nlink > 0 && sys(SYS_lstat, link.c_str(), &kept) == 0) --info.st_nlink;
+}
+
 void show_original(struct stat& info) {
+  hide_attic(info);
   if (table() == nullptr || !S_ISREG(info.st_mode) || info.st_dev != shared().station.private_device) return;
   const uint64_t now = shared().station.forks + 1;
   const os::Copy* found = table()->find_copy([&](os::Copy& copy) {

@@ -22,5 +22,7 @@ bool was_opened(const struct stat& info);
 long open_copy(int fd, int flags);
 // Gives a copy the inode number and the count of links that the original would have.
 void show_original(struct stat& info);
+// Takes the link that snapshots keep out of the count.
+void hide_attic(struct stat& info);
 
 }  // namespace rankle::runtime::private_files

@@ -22,10 +22,20 @@ bool script_has_ended() {
   return ended;
 }
 
+// It races with the teardown. A library's native thread may have a state too, but stands in no Python code.
+bool has_daemon_thread() {
+  for (const size_t link : {kThreadPrevious, kThreadNext}) {
+    const ThreadState* thread = interpreter.this_thread();
+    while ((thread = field<const ThreadState*>(thread, link)) != nullptr) {
+      if (Frame::innermost(thread)) return true;
+    }
+  }
+  return false;
+}
+
 bool skips_teardown() {
   world::World& world = the_world();
-  // A daemon thread races with the teardown.
-  const bool has_race = has_other_threads(interpreter.this_thread()) && !world.settings().first_edition();
+  const bool has_race = has_daemon_thread() && !world.settings().first_edition();
   if (!world.state().searching || has_race || world.choose(trace::ChoiceKind::kShutdown, 2) == 1) return false;
   note_unsearched("Python's teardown ran in one schedule in eight. A script that ends with sys.exit() always has it.",
                   Risk::kCouldHideBug);

@@ -18,10 +18,7 @@
 namespace rankle::runtime {
 namespace {
 
-constexpr int kMaxDescriptors = 1 << 16;
-
 Descriptor table[kMaxDescriptors];
-off_t offsets[kMaxDescriptors];
 Descriptor closed;
 int table_end;
 int stateful;  // Descriptors, mappings and the like that forks would share.
@@ -87,7 +84,7 @@ void examine(int fd, Descriptor& entry, std::string_view path, int flags) {
   }
   if (entry.kind == DescriptorKind::kFile) {
     if (io().find(local.process, fd) == nullptr) {
-      io().install(local.process, fd, &io().open(nullptr, 0));
+      io().install(local.process, fd, &io().open(nullptr, flags & O_ACCMODE));
       io().find(local.process, fd)->file = identity_of(info);
     }
     entry.is_folder = S_ISDIR(info.st_mode);
@@ -254,16 +251,15 @@ void close_on_exec_descriptors() {
   }
 }
 
-void save_file_offsets() {
-  for (int fd = 0; fd < table_end; ++fd) {
-    if (table[fd].kind == DescriptorKind::kFile) offsets[fd] = sys(SYS_lseek, fd, 0, SEEK_CUR);
+bool is_written_by_program(uint64_t file) {
+  for (ProcessId id = 0; id < the_world().processes().size(); ++id) {
+    for (const os::Description* open : io().descriptors(id)) {
+      if (open != nullptr && open->channel == nullptr && open->file == file && open->writes()) return true;
+    }
   }
+  return false;
 }
 
-void restore_file_offsets() {
-  for (int fd = 0; fd < table_end; ++fd) {
-    if (table[fd].kind == DescriptorKind::kFile) sys(SYS_lseek, fd, offsets[fd], SEEK_SET);
-  }
-}
+DescriptorKind known_kind(int fd) { return table[fd].kind; }
 
 }  // namespace rankle::runtime

@@ -9,6 +9,8 @@
 
 namespace rankle::runtime {
 
+constexpr int kMaxDescriptors = 1 << 16;
+
 enum class DescriptorKind : uint8_t {
   kUnknown,  // Not looked at yet.
   kClosed,
@@ -36,6 +38,8 @@ struct Descriptor {
 
 // Looks at the descriptor if it is new. The reference holds until the next step.
 Descriptor& descriptor(int fd);
+// The same without looking, so that nothing changes.
+DescriptorKind known_kind(int fd);
 inline os::Io& io() { return the_world().heap().root<os::Io>(world::Tenant::kIo, the_world().heap()); }
 // Null unless it is a file or a channel.
 os::Description* description(int fd);
@@ -44,6 +48,8 @@ ObjectId object_of_file(int fd);
 // Which file, FIFO or socket file this is. A private copy has its original's.
 uint64_t identity_of(struct stat info);
 uint64_t identity_of(long fd);
+// Whether one of its processes has this file open for writing.
+bool is_written_by_program(uint64_t file);
 
 // The kernel has returned a new descriptor, which gets a new description unless one is given. Returns `fd`, which may
 // be an error.

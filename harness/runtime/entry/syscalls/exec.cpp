@@ -5,6 +5,7 @@
 
 #include <cerrno>
 
+#include "runtime/base/buffer.h"
 #include "runtime/base/elf_file.h"
 #include "runtime/base/words.h"
 #include "runtime/core/hooks.h"
@@ -12,6 +13,7 @@
 #include "runtime/core/steps.h"
 #include "runtime/core/trap_filter.h"
 #include "runtime/entry/syscalls/clock.h"
+#include "runtime/entry/syscalls/descriptors.h"
 #include "runtime/entry/syscalls/files.h"
 #include "runtime/entry/syscalls/lifetime.h"
 #include "runtime/files/route.h"
@@ -138,6 +140,21 @@ void name_private_libraries(const ElfFile& program) {
   run_tool_on_new_stack(path, argv, plain.entries());
 }
 
+// A file that was open for writing at a snapshot stays so in the frozen process, and Linux will not run it. Returns
+// whether a copy has taken its place.
+bool replace_if_only_frozen(const Path& path) {
+  const Text<PATH_MAX> real(private_files::real_path(path.c_str()));
+  const world::Settings& settings = the_world().settings();
+  if (!os::is_under(real, settings.scratch) && !os::is_under(real, settings.private_folder)) return false;
+  const File old(real.c_str(), O_RDONLY);
+  struct stat info {};
+  if (sys(SYS_fstat, old.fd(), &info) != 0 || is_written_by_program(identity_of(info))) return false;
+  shared().station.files_changed = shared().station.private_files_changed = true;
+  sys(SYS_unlink, real.c_str());
+  const File copy(real.c_str(), O_WRONLY | O_CREAT | O_EXCL, info.st_mode & 07777);
+  return sys(SYS_sendfile, copy.fd(), old.fd(), nullptr, info.st_size) == info.st_size;
+}
+
 }  // namespace
 
 void finish_exec() {
@@ -182,7 +199,8 @@ long execute(const Syscall& call) {
   // A nudge would kill the new program before it has a handler.
   const world::SignalSet nudge = world::signal_bit(protocol::kNudgeSignal);
   sys(SYS_rt_sigprocmask, SIG_BLOCK, &nudge, nullptr, sizeof nudge);
-  const long error = run_privately(real);
+  long error = run_privately(real);
+  if (error == -ETXTBSY && replace_if_only_frozen(path)) error = run_privately(real);
   sys(SYS_rt_sigprocmask, SIG_UNBLOCK, &nudge, nullptr, sizeof nudge);
   allow_timestamps(false);
   process.is_execing = false;

@@ -56,7 +56,7 @@ void note_opened(int fd, std::string_view path, int flags);
 void close_all_descriptors();
 void close_on_exec_descriptors();
 void touch_open_descriptors();
-// From now on, two forks of this process would disturb each other.
+// From now on, this process has something that its forks would share.
 void hold_kernel_state();
 void release_kernel_state();
 

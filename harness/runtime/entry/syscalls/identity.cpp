@@ -10,6 +10,7 @@
 #include "runtime/base/real.h"
 #include "runtime/core/call.h"
 #include "runtime/core/steps.h"
+#include "runtime/core/zygote.h"
 #include "runtime/entry/syscalls/files.h"
 
 extern "C" long __sysconf(int name);
@@ -52,16 +53,6 @@ long get_attributes(const Syscall& call) {
   return 0;
 }
 
-// Where Yama is on, this is what lets others use process_vm_readv(). A fork does not inherit it.
-long allow_tracer(long pid) {
-  const world::Process* tracer = pid > 0 ? process_with(static_cast<int>(pid)) : nullptr;
-  hold_kernel_state();
-  return sys(SYS_prctl, PR_SET_PTRACER,
-             tracer != nullptr     ? tracer->real_pid
-             : pid == kPidOfRankle ? sys(SYS_getppid)
-                                   : pid);
-}
-
 long control_process(const Syscall& call) {
   auto& world = the_world();
   switch (call.integer(0)) {
@@ -79,7 +70,7 @@ long control_process(const Syscall& call) {
     case PR_SET_DUMPABLE:
       return 0;
     case PR_SET_PTRACER:
-      return allow_tracer(call.arg[1]);
+      return admit_other_processes();
     default:
       return call.run();
   }

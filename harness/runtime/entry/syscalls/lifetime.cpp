@@ -15,6 +15,7 @@
 #include "runtime/core/signals.h"
 #include "runtime/core/steps.h"
 #include "runtime/core/trap.h"
+#include "runtime/core/zygote.h"
 #include "runtime/entry/syscalls/descriptors.h"
 #include "runtime/entry/syscalls/files.h"
 
@@ -77,12 +78,13 @@ long create_process(const Syscall& call, long flags) {
   const ProcessId id = world.add_process(local.process);
   if (id == kNone) end_schedule(parent);
   io().fork(local.process, id);
-  const long pid = sys(SYS_fork);
+  const long pid = fork_for_keeper();
   if (pid < 0) lose_control(Text("fork failed with error ", -pid, "; memory or processes may be short"));
   if (pid == 0) return begin_child(call, parent, id, flags), 0;
 
   const world::Process& child = world.processes()[id];
   world.note_real_pid(id, static_cast<int32_t>(pid));
+  world.note_kernel_state(id, world.my_process().holds_kernel_state);
   if ((flags & CLONE_PARENT_SETTID) != 0) *call.pointer<int>(2) = child.pid;
   if ((flags & CLONE_VFORK) == 0) step({.kind = OpKind::kSpawn, .site = call.site()}, "after fork");
   while ((flags & CLONE_VFORK) != 0 && !child.has_execed && child.state == ProcessState::kRunning) {
@@ -199,6 +201,7 @@ void kill_process(ProcessId id, int signal) {
   sys(SYS_kill, pid, SIGKILL);
   while (gone.fd >= 0 ? sys(SYS_poll, &gone, 1, -1) < 0 : sys(SYS_kill, pid, 0) == 0) sys(SYS_sched_yield);
   sys(SYS_close, gone.fd);
+  world.note_real_pid(id, 0);
   io().exit(id);
   world.finish_process(id, signal);
   if (world.over()) end_schedule(world.current());

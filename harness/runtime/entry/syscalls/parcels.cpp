@@ -2,7 +2,6 @@
 
 #include "protocol/station.h"
 #include "runtime/entry/syscalls/channels.h"
-#include "runtime/entry/syscalls/files.h"
 
 namespace rankle::runtime {
 namespace {
@@ -30,7 +29,7 @@ void deposit(uint64_t ticket, int fd) {
 int fetch(uint64_t wanted, int flags) {
   uint64_t ticket = 0;
   for (int fd = -1; exchange(SYS_recvmsg, ticket, fd, flags); sys(SYS_close, fd)) {
-    if (ticket == wanted) return fd;
+    if (ticket == wanted) return --the_world().parcels(), fd;
     deposit(ticket, fd);
   }
   lose_control("the program has no room for a descriptor that was sent to it");
@@ -40,11 +39,10 @@ int fetch(uint64_t wanted, int flags) {
 
 os::Parcel wrap_descriptor(int fd) {
   const os::Parcel parcel{description(fd), io().next_ticket()};
-  if (parcel.ticket == 1) {  // Earlier schedules may have left some.
+  if (the_world().parcels()++ == 0) {  // Earlier schedules may have left some.
     uint64_t ticket = 0;
     for (int stale = -1; exchange(SYS_recvmsg, ticket, stale);) sys(SYS_close, stale);
   }
-  hold_kernel_state();
   deposit(parcel.ticket, fd);
   if (parcel.description != nullptr) ++parcel.description->references;
   return parcel;
