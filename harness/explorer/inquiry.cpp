@@ -44,7 +44,10 @@ Shrunk shrink_in_time(const Session& session, const Launch& launch, Worker& work
 std::vector<trace::Odds> measure_in_time(const Session& session, Worker& worker, const Shrunk& shrunk) {
   constexpr double kFreeSeconds = 1;
   constexpr double kShare = 0.2;
-  const double end = session.seconds() + std::max(kFreeSeconds, kShare * session.seconds());
+  const double seconds = std::max(kFreeSeconds, kShare * session.seconds());
+  const double end = session.seconds() + seconds;
+  constexpr double kRunsOfAShortCurve = 20;
+  if (worker.usual_seconds() * kRunsOfAShortCurve > seconds) return {};
   const auto turning_point = shrunk.critical_steps ? std::optional(shrunk.critical_steps->first) : std::nullopt;
   return measure_certainty(worker, shrunk.run, turning_point, [&] { return session.seconds() < end; });
 }

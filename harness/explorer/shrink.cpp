@@ -49,6 +49,10 @@ class Shrinker {
                  .has_time = [&] { return !has_time || has_time(best_, false); }}),
         best_(failing) {}
 
+  const Run& best() const { return best_; }
+  // Whether the program fails alike when nothing is done to it. There is no simpler schedule.
+  bool fails_plainly() { return attempt_choices({}); }
+
   Run run() {
     attempt({});
     for (auto before = complexity(best_); !trials_.spent(); before = complexity(best_)) {
@@ -200,7 +204,14 @@ class Shrinker {
 }  // namespace
 
 Shrunk shrink(Runner& runner, const Run& failing, const HasTime& has_time) {
-  Run best = Shrinker(runner, failing, has_time).run();
+  Shrinker shrinker(runner, failing, has_time);
+  // The cause of such a stall is the call, and no order of steps.
+  if (failing.kind == trace::FindingKind::kSyncStall && shrinker.fails_plainly()) {
+    Shrunk shrunk{shrinker.best(), std::nullopt};
+    shrunk.run.index = failing.index;
+    return shrunk;
+  }
+  Run best = shrinker.run();
   Shrunk shrunk{best, find_critical_steps(runner, best, [&] { return !has_time || has_time(best, true); })};
   if (failing.kind == trace::FindingKind::kLivelock && best.choices != failing.choices) {
     // The trials gave up on the polling early. The patient run begins with the same steps, if it fails too.

@@ -272,7 +272,10 @@ void Worker::run_order() {
 
 Run Worker::run(world::Mode mode, const trace::Choices& script, bool hasty) {
   give_order(mode, script, 0, hasty);
+  const trace::Nanos began = real_now();
   run_order();
+  const double seconds = static_cast<double>(real_now() - began) / trace::kSecond;
+  usual_seconds_ = usual_seconds_ == 0 ? seconds : (3 * usual_seconds_ + seconds) / 4;
   Run run = outcome();
   run.choices = choices();
   return run;

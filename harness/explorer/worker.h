@@ -39,6 +39,8 @@ class Worker final : public Runner {
   Batch search(uint64_t first, uint64_t last);
   // Runs one schedule of the search, from where `start` ends.
   Batch search_from(const trace::Choices& start, uint64_t index);
+  // Of the last few calls of `run`.
+  double usual_seconds() const { return usual_seconds_; }
   bool is_fast() const { return stays_; }
 
   trace::Choices choices() const;
@@ -73,6 +75,7 @@ class Worker final : public Runner {
   bool stays_ = false;   // A process waits to run the next schedule in place.
   bool broken_ = false;  // It was stopped in the middle of a schedule.
   uint32_t failures_in_place_ = 0;
+  double usual_seconds_ = 0;
   uint64_t script_steps_ = 0;
   trace::Nanos snapshot_due_ = trace::kForever;
   trace::Nanos snapshot_cost_ = 0;

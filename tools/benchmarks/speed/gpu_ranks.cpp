@@ -1,4 +1,4 @@
-// A training loop with one thread for each GPU, for gpu_ranks.py: gpu_ranks ITERATIONS.
+// A training loop with one thread for each GPU: gpu_ranks ITERATIONS.
 #include <cuda_runtime_api.h>
 #include <nccl.h>
 
