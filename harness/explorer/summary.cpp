@@ -17,6 +17,20 @@ using trace::Wait;
 constexpr size_t kLongestQuote = 300;
 constexpr size_t kWaitsNamed = 3;
 
+// Python's message may have many lines. Its first is the first below the last traceback that is not indented.
+std::string_view python_error(std::string_view output) {
+  const size_t traceback = output.rfind("Traceback (most recent call last):\n");
+  if (traceback == output.npos) return {};
+  // PyTorch puts the rank before each line.
+  const size_t margin = traceback - (output.rfind('\n', traceback) + 1);
+  for (size_t begin = output.find('\n', traceback) + 1; begin + margin < output.size();) {
+    const size_t end = std::min(output.find('\n', begin), output.size());
+    if (end > begin + margin && output[begin + margin] != ' ') return output.substr(begin, end - begin);
+    begin = end + 1;
+  }
+  return {};
+}
+
 // The line of the output that most likely says what went wrong.
 std::string telling_line(std::string_view output) {
   std::vector<std::string_view> lines;
@@ -46,7 +60,8 @@ std::string summarize_failure(const Finding& finding, const world::World& world)
   std::string_view output = finding.output;
   const uint64_t by_others = world.journal().mark().output - world.processes()[failed].output_end;
   if (world.settings().ranks > 1) output.remove_suffix(std::min<uint64_t>(by_others, output.size()));
-  const std::string line = telling_line(output);
+  const std::string_view raised = status == W_EXITCODE(1, 0) ? python_error(output) : "";
+  const std::string line = raised.empty() ? telling_line(output) : std::string(raised.substr(0, kLongestQuote));
   if (const size_t at = line.find("Watchdog caught collective operation timeout"); at != line.npos)
     return fmt::format("{} hung in a collective until PyTorch's watchdog aborted it: {}", text, line.substr(at));
   if (WIFEXITED(status)) {

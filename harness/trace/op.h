@@ -65,6 +65,7 @@ struct Op {
 enum class ChoiceKind : uint8_t {
   kWaiter,          // Which waiter a signal wakes; 0 is the oldest.
   kKill,            // 1: the injected SIGKILL happens now.
+  kKillAtFile,      // The same, just before a change to a file.
   kEarlyTimeout,    // 1: the timer of this wait may fire while others can still run.
   kSpuriousWakeup,  // 1: this wait returns without a signal.
   kToolSpeed,       // 1: a build tool ends before any timer fires.

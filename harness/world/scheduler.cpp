@@ -260,7 +260,8 @@ uint32_t World::choose(ChoiceKind kind, uint32_t alternatives) {
   if (alternatives < 2) return 0;
   if (!state_.searching) {
     // These choices matter even to a lone thread, so they end the start-up.
-    const bool matters = kind != ChoiceKind::kWaiter && kind != ChoiceKind::kToolSpeed && kind != ChoiceKind::kKill;
+    const bool matters = kind != ChoiceKind::kWaiter && kind != ChoiceKind::kToolSpeed && kind != ChoiceKind::kKill &&
+                         kind != ChoiceKind::kKillAtFile;
     if (!matters || me().quiet > 0 || me().settling) return 0;
     begin_search();
   }

@@ -223,6 +223,7 @@ class World {
   bool take_minor_step(const Op& op) {
     if (!state_.searcher_on || !state_.script_done || (state_.busy_steps + 1) % kStepsPerTick == 0) return false;
     if (scene_.step >= settings_.max_steps || taken_.turns.empty() || over()) return false;
+    if (op.blocked_by != 0 && (held(op.object) & op.blocked_by) != 0) return false;
     if (!searcher_.passes_over(scene_, op)) return false;
     scene_.actors[current()].op = op;
     ++state_.busy_steps;

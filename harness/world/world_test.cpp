@@ -82,6 +82,20 @@ TEST_F(WorldTest, AnActorWhoseLockIsTakenIsNotPicked) {
   EXPECT_EQ(world.state().preemptions, 1U);
 }
 
+TEST_F(WorldTest, AMinorStepDoesNotPassALockThatIsTaken) {
+  world.next_order().index = 1;
+  world.next_order().strategy = search::Strategy::kRandom;
+  start(1, {{0, 1}}, Mode::kSearch);
+  Op op = lock_op(object(1));
+  (*knowledge_).sharing[world.scene().objects[op.object].key] = static_cast<uint32_t>(search::Sharing::kContested);
+  ActorId runner = 0;
+  for (int steps = 0; steps < 4; ++steps) runner = step(op);
+  op.minor = true;
+  ASSERT_TRUE(world.take_minor_step(op));
+  world.acquire(object(1), kExclusive, 1 - runner);
+  EXPECT_FALSE(world.take_minor_step(op));
+}
+
 TEST_F(WorldTest, AReplayThatCannotBeFollowedEnds) {
   start(1, {{0, 1}, {7, 1}}, Mode::kReplay);
   EXPECT_EQ(step(), kNone);

@@ -77,13 +77,13 @@ void note_long_wait() {
                   .stack = capture_stack()});
 }
 
-[[gnu::noinline]] void offer_kill() {
+[[gnu::noinline]] void offer_kill(trace::ChoiceKind kind = trace::ChoiceKind::kKill) {
   auto& world = the_world();
   for (const trace::Fault& fault : world.settings().faults) {
     const bool applies = fault.kind == trace::FaultKind::kKill && !fault.in_collective &&
                          local.process < world.settings().ranks &&
                          (fault.rank < 0 ? !world.state().killed_any : fault.rank == static_cast<int>(local.process));
-    if (!applies || world.choose(trace::ChoiceKind::kKill, 2) == 0) continue;
+    if (!applies || world.choose(kind, 2) == 0) continue;
     shared().station.faults_struck |= 1U << (&fault - world.settings().faults.begin());
     die_by_fault();
   }
@@ -149,8 +149,10 @@ bool must_give_way(const Op& op) {
     }
     run_others(call);
     if (offer_hold_up()) continue;  // Its lock may have been taken.
-    if (op.kind == OpKind::kFile && op.access == Access::kWrite && offer_slow_write(call)) continue;
-    if (world.state().kill_pending && !op.minor) offer_kill();
+    const bool changes_file = op.kind == OpKind::kFile && op.access == Access::kWrite;
+    if (changes_file && offer_slow_write(call)) continue;
+    if (world.state().kill_pending && !op.minor)
+      offer_kill(changes_file ? trace::ChoiceKind::kKillAtFile : trace::ChoiceKind::kKill);
     if (!world.has_signal()) return deadline != kForever && world.me().wake == Wake::kTimeout;
     handle_signals();
   }

@@ -39,7 +39,8 @@ struct State {
   uint32_t passed_over;
   uint32_t teardown_calls;
   bool shares_memory;
-  int32_t pid;  // Whose lock `object` is.
+  bool changed_process;  // The holder has, since its last switch point: its umask, for example.
+  int32_t pid;           // Whose lock `object` is.
   ObjectId object;
 } state;
 
@@ -102,6 +103,8 @@ void before_taking() {
   if (state.dropper != this_thread() || state.dropped_at != the_world().scene().step) return;
   const ThreadState* thread = live_thread_state();
   if (!has_rivals(thread)) return;
+  // No other thread could run at the change itself, so this is the point that the strategies must be able to aim at.
+  if (std::exchange(state.changed_process, false)) return step_for_gil(OpKind::kLock, false, "Python");
   const Switch kind = switch_at(Frame::innermost(thread));
   const uint32_t passed_over = kind == Switch::kNever ? ++state.passed_over : 0;
   if (kind == Switch::kNever &&
@@ -158,6 +161,8 @@ bool prepare_step(const Op* op) {
       name_new_thread(Frame::innermost(live_thread_state()));
       ask_for_gil();
     }
+    state.changed_process |= op != nullptr && op->kind == OpKind::kFile && op->object == world.my_process().events &&
+                             !world.settings().first_edition();
     // The world hears of the GIL only now that another thread may run.
     touch_heap();
     if (world.held(gil_object()) == 0) world.acquire(gil_object(), world::kExclusive, world.current());

@@ -22,7 +22,17 @@ bool script_has_ended() {
   return ended;
 }
 
-// It races with the teardown. A library's native thread may have a state too, but stands in no Python code.
+bool another_thread_may_run_soon() {
+  const world::World& world = the_world();
+  const world::Actor& me = world.actors()[world.current()];
+  return std::ranges::any_of(world.actors(), [&](const world::Actor& other) {
+    if (&other == &me || other.process != me.process || other.kind != world::ActorKind::kThread) return false;
+    return other.state == world::ActorState::kReady ||
+           (other.timer_slot != kNone && other.deadline - world.now() <= world.settings().max_delay);
+  });
+}
+
+// A library's native thread may have a state too, but stands in no Python code.
 bool has_daemon_thread() {
   for (const size_t link : {kThreadPrevious, kThreadNext}) {
     const ThreadState* thread = interpreter.this_thread();
@@ -35,7 +45,8 @@ bool has_daemon_thread() {
 
 bool skips_teardown() {
   world::World& world = the_world();
-  const bool has_race = has_daemon_thread() && !world.settings().first_edition();
+  // A daemon thread that is at work races with the teardown.
+  const bool has_race = has_daemon_thread() && another_thread_may_run_soon() && !world.settings().first_edition();
   if (!world.state().searching || has_race || world.choose(trace::ChoiceKind::kShutdown, 2) == 1) return false;
   note_unsearched("Python's teardown ran in one schedule in eight. A script that ends with sys.exit() always has it.",
                   Risk::kCouldHideBug);
