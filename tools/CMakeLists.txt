@@ -28,3 +28,5 @@ endif()
 if(RANKLE_TESTS AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/benchmarks/CMakeLists.txt)
   add_subdirectory(benchmarks)
 endif()
+
+rankle_fuzzer(inputs_fuzz "inputs_fuzz.cpp;../harness/explorer/suppressions.cpp;../harness/os/address.cpp" rankle_trace)

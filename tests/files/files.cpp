@@ -129,6 +129,17 @@ BEHAVIOUR(times_and_order) {
   CHECK(names == "...abc");
 }
 
+BEHAVIOUR(times_move_with_files) {
+  std::ofstream(in_tmp("old")) << 1;
+  sleep(100);
+  std::ofstream(in_tmp("new")) << 2;
+  sleep(10);
+  CHECK(renameat2(AT_FDCWD, in_tmp("new").c_str(), AT_FDCWD, in_tmp("old").c_str(), RENAME_EXCHANGE) == 0);
+  struct stat info {};
+  CHECK(stat(in_tmp("new").c_str(), &info) == 0 && time(nullptr) - info.st_mtime == 110);
+  CHECK(stat(in_tmp("old").c_str(), &info) == 0 && time(nullptr) - info.st_mtime == 10);
+}
+
 BEHAVIOUR(fifo) {
   const std::string path = in_tmp("fifo");
   mkfifo(path.c_str(), 0600);

@@ -33,6 +33,7 @@ def test_each_schedule_gets_the_same_scratch_folder(rankle, program, environment
 
 def test_file_times_are_virtual_and_listings_sorted(rankle, program):
     rankle.passes(program, "times_and_order", options="--schedules 3")
+    rankle.passes(program, "times_move_with_files", options="--schedules 3")
 
 
 def test_program_that_does_not_repeat_is_inconclusive(rankle, program, tmp_path):

@@ -12,10 +12,12 @@
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <iterator>
 #include <mutex>
 #include <string>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "behaviours.h"
 
@@ -176,6 +178,17 @@ BEHAVIOUR(mapped_file) {
   close(fd);
   count_in(memory);
   CHECK(shm_unlink("/kept") == 0);
+}
+
+BEHAVIOUR(start_time) {
+  const auto identity = [] {
+    std::ifstream line("/proc/" + std::to_string(getpid()) + "/stat");
+    const std::vector<std::string> fields(std::istream_iterator<std::string>(line), {});
+    CHECK(fields.at(0) == std::to_string(getpid()));
+    return fields.at(21);
+  };
+  const std::string first = identity();
+  in_rounds([&](char) { CHECK(identity() == first); });
 }
 
 BEHAVIOUR(sealed) {

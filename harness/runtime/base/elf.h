@@ -80,7 +80,7 @@ class ElfImage {
  private:
   template <class Entry>
   std::span<const Entry> table(uint64_t offset, uint64_t size) const {
-    if (offset > bytes_.size() || size > bytes_.size() - offset) return {};
+    if (offset > bytes_.size() || size > bytes_.size() - offset || offset % alignof(Entry) != 0) return {};
     return {reinterpret_cast<const Entry*>(bytes_.data() + offset), size / sizeof(Entry)};
   }
 

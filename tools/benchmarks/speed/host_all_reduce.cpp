@@ -49,6 +49,7 @@ int main(int argc, char** argv) {
     for (int round = 0; round < 22; ++round) all_reduce(ranks);  // To warm up, to align the ranks, and 20 to time.
     fill(ranks, placement + 2);
     all_reduce(ranks);
-    if (std::any_of(ranks.begin(), ranks.end(), [](const Rank& rank) { return rank.output != rank.expected; })) return 1;
+    if (std::any_of(ranks.begin(), ranks.end(), [](const Rank& rank) { return rank.output != rank.expected; }))
+      return 1;
   }
 }

@@ -4,12 +4,12 @@
 #include <sys/sysmacros.h>
 
 #include <cerrno>
-#include <charconv>
 
 #include "runtime/core/steps.h"
 #include "runtime/entry/syscalls/channels.h"
 #include "runtime/entry/syscalls/files.h"
 #include "runtime/entry/syscalls/notifications.h"
+#include "runtime/entry/syscalls/proc.h"
 #include "runtime/files/caches.h"
 #include "runtime/files/copies.h"
 #include "runtime/files/route.h"
@@ -22,20 +22,6 @@ using os::kNoArgument;
 using os::PathCall;
 
 int directory_argument(const Syscall& call, int index) { return index == kNoArgument ? AT_FDCWD : call.integer(index); }
-
-// The kernel knows no /proc/PID for a virtual pid, and no /proc/self/task/TID.
-bool translate_proc_path(std::string_view path, Text<256>& real) {
-  if (!path.starts_with("/proc/")) return false;
-  path.remove_prefix(6);
-  int pid = 0;
-  const char* end = std::from_chars(path.begin(), path.end(), pid).ptr;
-  const ProcessId process = path.starts_with("self/task/") ? local.process : the_world().find_process(pid);
-  if (process == kNone) return false;
-  path.remove_prefix(pid == 0 ? 4 : end - path.begin());
-  if (path.starts_with("/task/")) path.remove_prefix(std::min(path.find('/', 6), path.size()));
-  real << "/proc/" << the_world().processes()[process].real_pid << path;
-  return true;
-}
 
 void virtualize_statx(struct statx& info, ObjectId file) {
   struct stat times {
@@ -191,6 +177,8 @@ long change_path(const Syscall& call, const PathCall& shape, const Path& path) {
   if (world.settings().detailed) detail(Text<1024>("from ", source.view()));
   world.file(file).modified = world.file(file_object(source)).modified;
   if (call.number != SYS_link && call.number != SYS_linkat) note_file_changed(source);
+  if (call.number == SYS_renameat2 && (call.arg[4] & RENAME_EXCHANGE) != 0)
+    world.file(file_object(source)).modified = modified;
   return result;
 }
 
@@ -203,7 +191,11 @@ long change_path(const Syscall& call, const PathCall& shape, const Path& path) {
   const Path path(directory, given);
   Text<256> real;
   if (translate_proc_path(path, real)) call.arg[shape.target.path] = to_register(real.c_str());
-  if (shape.effect == Effect::kOpen) return open_path(call, path, shape.target.path + 1);
+  if (shape.effect == Effect::kOpen) {
+    const long fd = open_path(call, path, shape.target.path + 1);
+    if (fd >= 0) disguise_stat(static_cast<int>(fd), path);
+    return fd;
+  }
   if (shape.effect != Effect::kLook) return change_path(call, shape, path);
   const ObjectId file = step_to_read(call, path);
   note_lookup(path);
