@@ -1,6 +1,7 @@
 """Machines that deny things: Docker's default seccomp profile, low limits, closed and full descriptors."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -76,3 +77,13 @@ def test_the_stack_and_the_kernels_random_bytes_do_not_depend_on_the_environment
         for extra in ({}, {"A": "x" * 777}, {"A": "", "B": "12"}, {"A": "1", "B": "", "C": ""})
     }
     assert len(outputs) == 1 and "0x" in outputs.pop()
+
+
+def test_the_processors_random_numbers_come_from_the_seed(rankle, compiled):
+    program = compiled("processor_random.c"), compiled("processor_random.c", "-shared", "-fPIC")
+    first, again, other = (
+        rankle.passes(*program, options=f"--schedules 1 --show-output --seed {seed}").result["output"]
+        for seed in (1, 1, 2)
+    )
+    assert first == again and len(set((first + other).splitlines())) == 4
+    assert re.fullmatch(r"(1 \w{16} 0{8}\w{8} f{12}\w{4}\n){2}", first)

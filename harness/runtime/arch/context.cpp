@@ -9,7 +9,6 @@
 namespace rankle::runtime {
 
 uint64_t hash_registers(const ucontext_t& context) {
-  constexpr greg_t kArithmeticFlags = 0x8d5;
   const greg_t* r = context.uc_mcontext.gregs;
   uint64_t hash = r[REG_EFL] & kArithmeticFlags;
   for (int i = 0; i <= REG_RIP; ++i) hash = trace::mix(hash, r[i]);

@@ -11,6 +11,11 @@ namespace rankle::runtime {
 // A function may use this much below its stack pointer.
 constexpr uintptr_t kRedZone = 128;
 
+// Indexes of gregset_t, by the numbers that instructions use.
+constexpr int8_t kRegisterByNumber[] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
+                                        REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
+constexpr greg_t kArithmeticFlags = 0x8d5;
+
 inline uintptr_t instruction_pointer(const ucontext_t& context) { return context.uc_mcontext.gregs[REG_RIP]; }
 inline uintptr_t stack_pointer(const ucontext_t& context) { return context.uc_mcontext.gregs[REG_RSP]; }
 inline void set_instruction_pointer(ucontext_t& context, uintptr_t address) {

@@ -14,6 +14,8 @@ namespace {
 InstructionKind kind_of(const ZydisDecodedInstruction& decoded) {
   if (decoded.mnemonic == ZYDIS_MNEMONIC_RDTSC) return InstructionKind::kTimestamp;
   if (decoded.mnemonic == ZYDIS_MNEMONIC_RDTSCP) return InstructionKind::kTimestampAndProcessor;
+  if (decoded.mnemonic == ZYDIS_MNEMONIC_RDRAND || decoded.mnemonic == ZYDIS_MNEMONIC_RDSEED)
+    return InstructionKind::kRandom;
   switch (decoded.meta.category) {
     case ZYDIS_CATEGORY_UNCOND_BR:
       return InstructionKind::kJump;
@@ -31,11 +33,9 @@ InstructionKind kind_of(const ZydisDecodedInstruction& decoded) {
 }
 
 int8_t context_index(ZydisRegister name) {
-  constexpr int8_t kByNumber[] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
-                                  REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
   const ZydisRegisterClass kind = zydis.register_class(name);
   if (kind != ZYDIS_REGCLASS_GPR64 && kind != ZYDIS_REGCLASS_GPR32) return MemoryOperand::kNoRegister;
-  return kByNumber[static_cast<uint8_t>(zydis.register_id(name))];
+  return kRegisterByNumber[static_cast<uint8_t>(zydis.register_id(name))];
 }
 
 bool is_masked_by_vector(ZydisMnemonic mnemonic) {

@@ -20,6 +20,7 @@ enum class InstructionKind : uint8_t {
   kSyscall,
   kTimestamp,
   kTimestampAndProcessor,
+  kRandom,
 };
 
 // How an instruction finds one of its operands in memory. It holds for any values of the registers.

@@ -8,6 +8,7 @@
 #include "runtime/core/hooks.h"
 #include "runtime/core/page_guard.h"
 #include "runtime/core/points.h"
+#include "runtime/core/random_instructions.h"
 #include "runtime/core/spin/spin.h"
 #include "runtime/core/steps.h"
 #include "runtime/core/trap.h"
@@ -44,7 +45,7 @@ void on_real_signal(int signal, siginfo_t* info, void* raw_context) {
   if (on_guard_signal(signal, *info, *context)) return;
   if (signal == protocol::kNudgeSignal && interrupt_for_alarm(*context)) return;
   if ((signal == protocol::kNudgeSignal || signal == SIGTRAP) && spin::on_signal(signal, info, context)) return;
-  if (signal == SIGILL && make_loader_call(*context)) return;
+  if (signal == SIGILL && (make_loader_call(*context) || emulate_random_instruction(*context))) return;
   if (points::on_fault(signal, *info, *context)) return;
   if (signal == SIGPIPE || signal == SIGXFSZ) return;  // The call fails too, and the descriptor's family raises it.
   if (!local.controlled) sys(SYS_exit_group, 128 + signal);

@@ -10,6 +10,7 @@
 #include "runtime/base/real.h"
 #include "runtime/base/syscall.h"
 #include "runtime/core/hooks.h"
+#include "runtime/core/random_instructions.h"
 #include "runtime/core/signals.h"
 #include "runtime/core/steps.h"
 #include "runtime/core/trap.h"
@@ -119,6 +120,7 @@ void note_program() {
   }
   if (!trapping) refuse("this kernel lets rankle catch no system calls; run `rankle doctor`");
   if (no_decoder != nullptr) refuse(no_decoder);
+  take_over_random_instructions();
   if (is_new_rank && self == 0) {
     private_files::start();
     step({.kind = OpKind::kStart}, "start");

@@ -5,6 +5,7 @@
 
 #include "runtime/base/real.h"
 #include "runtime/core/in_place.h"
+#include "runtime/core/random_instructions.h"
 #include "runtime/core/steps.h"
 #include "runtime/entry/syscalls/descriptors.h"
 #include "runtime/entry/syscalls/files.h"
@@ -38,6 +39,12 @@ long unmap(const Syscall& call) {
     release_kernel_state();
   }
   return call.run();
+}
+
+long protect(const Syscall& call) {
+  const auto begin = static_cast<uintptr_t>(call.arg[0]);
+  if (call.arg[2] == PROT_READ) take_over_random_instructions({begin, begin + call.arg[1]});
+  return change_mappings(call);
 }
 
 long advise(const Syscall& call) {
@@ -89,8 +96,9 @@ Answer on_memory_call(Syscall& call) {
     case SYS_madvise:
       return advise(call);
     case SYS_brk:
-    case SYS_mprotect:
       return change_mappings(call);
+    case SYS_mprotect:
+      return protect(call);
     case SYS_mincore:
     case SYS_mlock:
     case SYS_mlock2:
