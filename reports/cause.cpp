@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
 #include <set>
 
 #include "reports/stacks.h"
@@ -184,7 +183,8 @@ class Causes {
   void add_last_conflict() {
     if (finding_.critical_pair || file_trouble(finding_).failed) return;
     std::map<std::string_view, const Step*> later;
-    for (const Step& step : finding_.steps | std::views::reverse) {
+    for (size_t index = finding_.steps.size(); index-- > 0;) {
+      const Step& step = finding_.steps[index];
       const bool shares = step.kind == OpKind::kFile || step.kind == OpKind::kAtomic || step.kind == OpKind::kMemory;
       if (!shares || step.object.empty() || !user_frame(stack_of(finding_, step.stack))) continue;
       const Step*& other = later[step.object];
