@@ -20,6 +20,8 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+import debian_libraries
+
 if sys.version_info >= (3, 11):
     import tomllib
 else:
@@ -80,11 +82,11 @@ def _cuda_source(settings: Settings) -> str:
 def get_requires_for_build_wheel(config_settings: Settings = None) -> list[str]:
     if "build-dir" in (config_settings or {}):
         return []
-    tools = [] if shutil.which("cmake") else ["cmake>=3.22"]
+    tools = [wanted for tool, wanted in {"cmake": "cmake>=3.22", "ninja": "ninja"}.items() if not shutil.which(tool)]
     return tools + (NVIDIA_HEADERS if _cuda_source(config_settings) == "pypi" else [])
 
 
-def _bundle_libraries(tree: Path) -> None:
+def _bundle_libraries(tree: Path, unpacked: Path) -> None:
     bundled = tree / "lib/rankle/bundled"
     needed = subprocess.check_output(["ldd", tree / "bin/rankle"], text=True)
     bundled.mkdir()
@@ -98,7 +100,8 @@ def _bundle_libraries(tree: Path) -> None:
             packages.add(owner.partition(":")[0])
     notices = tree / "share/doc/rankle/licences"
     notices.mkdir()
-    for notice in (Path("/usr/share/doc", package, "copyright") for package in packages):
+    installed = [Path("/usr/share/doc", package, "copyright") for package in packages]
+    for notice in [*installed, *unpacked.glob("usr/share/doc/*/copyright")]:
         if notice.exists():
             shutil.copy(notice, notices / notice.parent.name)
     # Debian's notices refer to these for the licences' texts.
@@ -106,9 +109,11 @@ def _bundle_libraries(tree: Path) -> None:
         shutil.copy(text, notices)
 
 
-def _compile(build: Path, cuda: str) -> Path:
+def _compile(build: Path, cuda: str, unpacked: Path) -> Path:
+    if debian_libraries.are_missing():
+        os.environ.update(debian_libraries.unpack(unpacked))
     jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(len(os.sched_getaffinity(0)))
-    options = ["-DRANKLE_TESTS=OFF", "-DRANKLE_WERROR=OFF", f"-DRANKLE_CUDA={cuda != 'off'}"]
+    options = ["-GNinja", "-DRANKLE_TESTS=OFF", "-DRANKLE_WERROR=OFF", f"-DRANKLE_CUDA={cuda != 'off'}"]
     if cuda == "pypi":
         folders = [str(folder) for root in sys.path for folder in Path(root).glob("nvidia/*/include")]
         if not folders:
@@ -147,12 +152,12 @@ def build_wheel(wheel_directory: str, config_settings: Settings = None, metadata
     stem = f"{project['name']}-{project['version']}"
     name = f"{stem}-{TAG}.whl"
     with tempfile.TemporaryDirectory() as scratch:
+        tree, unpacked = Path(scratch, "tree"), Path(scratch, "debian")
         build = (config_settings or {}).get("build-dir") or _compile(
-            Path(scratch, "build"), _cuda_source(config_settings)
+            Path(scratch, "build"), _cuda_source(config_settings), unpacked
         )
-        tree = Path(scratch, "tree")
         subprocess.run(["cmake", "--install", build, "--prefix", tree], check=True)
-        _bundle_libraries(tree)
+        _bundle_libraries(tree, unpacked)
         with zipfile.ZipFile(Path(wheel_directory, name), "w") as archive:
             wheel = _Wheel(archive)
             wheel.add_tree(PYTHON_SOURCES / "rankle", "*.py", "rankle/")
