@@ -61,7 +61,8 @@ def _metadata(project: dict[str, Any]) -> str:
         "License": project["license"]["text"],
         "Requires-Python": project["requires-python"],
     }
-    return "".join(f"{key}: {value}\n" for key, value in fields.items())
+    needs = [("Requires-Dist", name) for name in project["dependencies"]]
+    return "".join(f"{key}: {value}\n" for key, value in [*fields.items(), *needs])
 
 
 def _entry_points(project: dict[str, Any]) -> str:

@@ -100,7 +100,7 @@ def test_the_debian_package(shared, build_folder, tmp_path, finds_and_replays):
 def pip_install(environment, requirement):
     # pip and pytest come from the Python that runs this test.
     call(sys.executable, "-m", "venv", "--system-site-packages", "--without-pip", environment)
-    call(environment / "bin" / "python", "-m", "pip", "install", "--no-index", requirement)
+    call(environment / "bin" / "python", "-m", "pip", "install", "--no-index", "--no-deps", requirement)
     assert "rankle-0." in call(environment / "bin" / "python", "-m", "pytest", "-VV", cwd=environment)
 
 
