@@ -56,7 +56,7 @@ trace::Choices stopping(const Replayed& plain, Stop first, Stop late) {
 }  // namespace
 
 Run stop_at_a_file(const Session& session, const Launch& launch, Worker& worker, const Run& failing) {
-  if (failing.kind != trace::FindingKind::kFailure || failing.steps - failing.first_choice < kFewestSteps ||
+  if (failing.kind != trace::FindingKind::kFailure || failing.steps < kFewestSteps ||
       failing.preemptions < kFewestPreemptions)
     return failing;
   worker.run(Mode::kGuide, failing.choices, false);

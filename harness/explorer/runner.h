@@ -17,6 +17,7 @@ struct Run {
   uint64_t steps = 0;
   uint64_t first_choice = 0;  // The index of the step at which `choices` begin.
   uint32_t preemptions = 0;
+  uint32_t turns_to_last_preemption = 0;
   trace::Nanos delay = 0;
   trace::Choices choices;  // As taken, whatever the script asked for.
 };

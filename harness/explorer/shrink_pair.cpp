@@ -11,7 +11,8 @@ using Pair = std::optional<CriticalSteps>;
 
 constexpr uint64_t kMostStepsBack = 2;
 constexpr uint64_t kStepsUnderALock = 3;
-constexpr size_t kMostTurns = 24;  // The rest of a shrunk run is polling, or comes long after the damage.
+// These end at the last preemption, or are the first of all. What follows is polling, or comes long after the damage.
+constexpr size_t kMostTurns = 24;
 
 void append(Turns& turns, Turn turn) {
   // In a turn without an end, an actor that gives way does wait.
@@ -34,16 +35,17 @@ class PairFinder {
  public:
   PairFinder(Runner& runner, const Run& failing, const std::function<bool()>& has_time)
       : trials_(runner, failing, {.runs = 100, .steps = 5'000'000, .fewest_runs = 80, .has_time = has_time}),
-        choices_(failing.choices) {
+        choices_(failing.choices),
+        end_turn_(std::min(turns().size(), std::max<size_t>(kMostTurns, failing.turns_to_last_preemption))) {
     for (const Turn& turn : turns()) begins_.push_back(begins_.back() + turn.steps);
   }
 
   Pair run() {
-    const size_t count = std::min(turns().size(), kMostTurns);
+    const size_t first_turn = end_turn_ - std::min(end_turn_, kMostTurns);
     Pair pair;
     // To undo a preemption explains most: the actor's next turn comes right after its last. An early swap may only
     // change who plays which part, so the last one that helps is the cause.
-    for (size_t turn = count; turn-- > 0 && !pair;) {
+    for (size_t turn = end_turn_; turn-- > first_turn && !pair;) {
       size_t next = turn + 1;
       while (next < turns().size() && turns()[next].actor != turns()[turn].actor) ++next;
       if (next < turns().size()) {
@@ -54,7 +56,7 @@ class PairFinder {
       }
     }
     // Nobody was preempted, or it takes more than one actor to mend the run.
-    for (size_t turn = count; turn-- > 0 && !pair;) {
+    for (size_t turn = end_turn_; turn-- > first_turn && !pair;) {
       if (turn + 1 == turns().size()) continue;
       pair =
           search(turns()[turn].actor, false, {begins_[turn], begins_[turn + 1]}, {begins_[turn + 1], begins_.back()});
@@ -202,6 +204,7 @@ class PairFinder {
 
   Trials trials_;
   const trace::Choices& choices_;
+  size_t end_turn_;
   std::vector<uint64_t> begins_{0};  // By turn, and then the end.
   ActorId actor_ = 0;
   bool goes_early_ = false;

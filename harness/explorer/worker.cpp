@@ -180,6 +180,7 @@ Run Worker::outcome() const {
           .steps = its.scene().step,
           .first_choice = its.state().search_began_at,
           .preemptions = its.state().preemptions,
+          .turns_to_last_preemption = its.state().turns_to_last_preemption,
           .delay = its.state().delay};
 }
 

@@ -237,6 +237,7 @@ void World::take_step(ActorId id) {
                         me().state == ActorState::kReady && me().streak > 0 && scene_.can_run(current()) &&
                         scene_.actors[current()].op.kind != OpKind::kYield;
   state_.preemptions += preempts;
+  if (preempts) state_.turns_to_last_preemption = taken_.turns.size();
   state_.last_step_preempted = preempts;
   if (state_.searching) {
     if (!taken_.turns.empty() && taken_.turns.back().actor == id) {

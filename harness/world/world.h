@@ -69,6 +69,7 @@ struct Progress {
   Nanos now = 0;
   uint64_t trace_hash = 0;
   uint32_t preemptions = 0;
+  uint32_t turns_to_last_preemption = 0;
   bool searching = false;
   bool searcher_on = false;
   bool hold_current = false;
