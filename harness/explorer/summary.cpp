@@ -22,8 +22,10 @@ std::string_view python_error(std::string_view output) {
   const size_t traceback = output.rfind("Traceback (most recent call last):\n");
   if (traceback == output.npos) return {};
   // PyTorch puts the rank before each line.
-  const size_t margin = traceback - (output.rfind('\n', traceback) + 1);
-  for (size_t begin = output.find('\n', traceback) + 1; begin + margin < output.size();) {
+  const size_t line = output.rfind('\n', traceback) + 1;
+  size_t begin = output.find('\n', traceback) + 1;
+  const size_t margin = output.substr(begin).starts_with(output.substr(line, traceback - line)) ? traceback - line : 0;
+  while (begin + margin < output.size()) {
     const size_t end = std::min(output.find('\n', begin), output.size());
     if (end > begin + margin && output[begin + margin] != ' ') return output.substr(begin, end - begin);
     begin = end + 1;
