@@ -29,6 +29,14 @@ def test_a_build_runs_once(rankle, tmp_path):
     assert runs.read_text() == "\n"
 
 
+def test_what_a_busy_tool_starts_has_all_processors(rankle, tmp_path):
+    tool = tmp_path / "generate"
+    tool.write_text('#!/bin/sh\nfor i in $(seq 3000); do [ -e "file$i" ]; done; nproc; :\n')
+    tool.chmod(0o755)
+    outcome = rankle.passes("sh", "-c", f"{tool}; :", options="--schedules 1 --tool generate --show-output")
+    assert int(outcome.result["output"]) >= len(os.sched_getaffinity(0))
+
+
 def test_others_run_during_a_build(rankle):
     rankle.finds("failure", sys.executable, BUILDS, "output_is_read_too_early", names=["main.o"])
 

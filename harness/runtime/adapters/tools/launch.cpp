@@ -13,6 +13,7 @@
 #include <ctime>
 
 #include "runtime/adapters/tools/observer.h"
+#include "runtime/adapters/tools/processors.h"
 
 namespace rankle::runtime::tools {
 namespace {
@@ -32,9 +33,7 @@ long memory_file() {
 void leave_control() {
   sys(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
   sys(SYS_prctl, PR_SET_TSC, PR_TSC_ENABLE);
-  uint64_t all_processors[16];
-  std::fill(std::begin(all_processors), std::end(all_processors), ~uint64_t{0});
-  sys(SYS_sched_setaffinity, 0, sizeof all_processors, all_processors);
+  allow_all_processors(0);
   const SignalAction by_default;
   for (int signal = 1; signal < NSIG; ++signal) sys(SYS_rt_sigaction, signal, &by_default, nullptr, sizeof(uint64_t));
   const uint64_t none = 0;

@@ -16,6 +16,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "runtime/adapters/tools/processors.h"
 #include "runtime/base/words.h"
 #include "runtime/entry/syscalls/files.h"
 #include "runtime/files/listing.h"
@@ -278,6 +279,7 @@ void submit_to_observer() {
 
 std::pair<int, bool> observe(long pid, Record& record) {
   Observer observer(record);
+  Companion companion;
   for (bool saw_calls = false;;) {
     int status = 0;
     const long stopped = sys(SYS_wait4, -1, &status, __WALL, nullptr);
@@ -286,6 +288,7 @@ std::pair<int, bool> observe(long pid, Record& record) {
     const int event = status >> 16;
     const bool returns = WIFSTOPPED(status) && WSTOPSIG(status) == (SIGTRAP | 0x80);
     if (!WIFSTOPPED(status) || event == PTRACE_EVENT_EXEC) observer.forget(stopped);
+    companion.on_stop(stopped, WIFSTOPPED(status) ? event : PTRACE_EVENT_EXIT);
     if (!WIFSTOPPED(status)) continue;
     if (returns) observer.on_return(Stopped(stopped));
     saw_calls |= event == PTRACE_EVENT_SECCOMP;
