@@ -14,7 +14,7 @@ constexpr uint32_t kMostBisections = 6;
 
 class Curve {
  public:
-  Curve(Worker& worker, const Run& failing, const std::function<bool()>& has_time)
+  Curve(Worker& worker, const Run& failing, const std::function<bool(bool)>& has_time)
       : worker_(worker), failing_(failing), has_time_(has_time) {}
 
   std::vector<trace::Odds> measure(std::optional<uint64_t> turning_point) {
@@ -22,9 +22,9 @@ class Curve {
     for (uint64_t n = 0; n <= kEvenPoints; ++n) add(failing_.first_choice + (length - 1) * n / kEvenPoints);
     if (turning_point) add(*turning_point), add(*turning_point + 1);
     // Point by point, a short budget would leave half a curve.
-    for (uint32_t round = 0; round < kRunsAtAPoint; ++round) {
+    for (; rounds_ < kRunsAtAPoint; ++rounds_) {
       for (auto& [step, odds] : points_) {
-        if (!try_from(odds)) return round < kFewestRuns ? std::vector<trace::Odds>() : list();
+        if (!try_from(odds)) return rounds_ < kFewestRuns ? std::vector<trace::Odds>() : list();
       }
     }
     for (uint32_t times = 0; times < kMostBisections && narrow(); ++times) {
@@ -50,7 +50,7 @@ class Curve {
   }
 
   bool try_from(trace::Odds& odds) {
-    if (!has_time_() || worker_.must_stop()) return false;
+    if (!has_time_(rounds_ >= kFewestRuns) || worker_.must_stop()) return false;
     const trace::Choices start{turns_before(failing_, odds.step), failing_.choices.picks};
     const Run run = worker_.go_on_at_random(start, ++runs_, failing_.kind == trace::FindingKind::kLivelock);
     if (run.ending == world::Ending::kRunning) return false;
@@ -68,15 +68,16 @@ class Curve {
 
   Worker& worker_;
   const Run& failing_;
-  const std::function<bool()>& has_time_;
+  const std::function<bool(bool)>& has_time_;
   std::map<uint64_t, trace::Odds> points_;
   uint64_t runs_ = 0;
+  uint32_t rounds_ = 0;
 };
 
 }  // namespace
 
 std::vector<trace::Odds> measure_certainty(Worker& worker, const Run& failing, std::optional<uint64_t> turning_point,
-                                           const std::function<bool()>& has_time) {
+                                           const std::function<bool(bool)>& has_time) {
   if (failing.choices.turns.empty()) return {};
   return Curve(worker, failing, has_time).measure(turning_point);
 }

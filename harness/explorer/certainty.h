@@ -8,6 +8,6 @@ namespace rankle::explorer {
 
 // `turning_point` is a step that is known to matter. Empty if there was too little time.
 std::vector<trace::Odds> measure_certainty(Worker& worker, const Run& failing, std::optional<uint64_t> turning_point,
-                                           const std::function<bool()>& has_time);
+                                           const std::function<bool(bool has_a_rough_curve)>& has_time);
 
 }  // namespace rankle::explorer

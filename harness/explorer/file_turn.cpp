@@ -15,6 +15,7 @@ using world::Mode;
 // Shorter runs shrink in less time than the two runs in detail take.
 constexpr uint64_t kFewestSteps = 5000;
 constexpr uint32_t kFewestPreemptions = 16;
+constexpr size_t kFewestTurns = 500;
 constexpr size_t kMostTried = 10;
 constexpr size_t kRoundsOfOthers = 500;
 
@@ -56,7 +57,8 @@ trace::Choices stopping(const Replayed& plain, Stop first, Stop late) {
 }  // namespace
 
 Run stop_at_a_file(const Session& session, const Launch& launch, Worker& worker, const Run& failing) {
-  if (failing.kind != trace::FindingKind::kFailure || failing.steps < kFewestSteps ||
+  const bool often_wait = worker.world().settings().ranks > 1 || failing.choices.turns.size() >= kFewestTurns;
+  if (failing.kind != trace::FindingKind::kFailure || failing.steps < kFewestSteps || !often_wait ||
       failing.preemptions < kFewestPreemptions)
     return failing;
   worker.run(Mode::kGuide, failing.choices, false);

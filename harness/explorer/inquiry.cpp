@@ -43,13 +43,15 @@ Shrunk shrink_in_time(const Session& session, const Launch& launch, Worker& work
 // The curve is no part of the verdict, so it may not make the search much longer.
 std::vector<trace::Odds> measure_in_time(const Session& session, Worker& worker, const Shrunk& shrunk) {
   constexpr double kFreeSeconds = 1;
-  constexpr double kShare = 0.2;
-  const double seconds = std::max(kFreeSeconds, kShare * session.seconds());
-  const double end = session.seconds() + seconds;
+  const double began = session.seconds();
+  const double seconds = std::max(kFreeSeconds, began / 5);
+  const double seconds_to_refine = std::max(kFreeSeconds, began / 20);
   constexpr double kRunsOfAShortCurve = 20;
   if (worker.usual_seconds() * kRunsOfAShortCurve > seconds) return {};
   const auto turning_point = shrunk.critical_steps ? std::optional(shrunk.critical_steps->first) : std::nullopt;
-  return measure_certainty(worker, shrunk.run, turning_point, [&] { return session.seconds() < end; });
+  return measure_certainty(worker, shrunk.run, turning_point, [&](bool has_a_rough_curve) {
+    return session.seconds() - began < (has_a_rough_curve ? seconds_to_refine : seconds);
+  });
 }
 
 void add_pair(const Session& session, const Launch& launch, trace::Finding& finding, const CriticalSteps& steps) {

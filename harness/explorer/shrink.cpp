@@ -15,6 +15,11 @@ using trace::Turn;
 constexpr size_t kManyTurns = 16;
 constexpr uint32_t kLongTurn = 1000;  // An actor with fewer steps has seldom had to give way.
 
+// Where a trial is slow, a schedule that is short already gets only a few more.
+constexpr uint64_t kStepsOfASlowTrial = 100'000;
+constexpr uint32_t kFewChoices = 2;
+constexpr uint32_t kLastTrials = 12;
+
 uint32_t add_steps(uint32_t a, uint32_t b) { return a > kUntilItWaits - b ? kUntilItWaits : a + b; }
 
 auto complexity(const Run& run) {
@@ -46,7 +51,7 @@ class Shrinker {
                 {.runs = 400,
                  .steps = 20'000'000,
                  .fewest_runs = 100,
-                 .has_time = [&] { return !has_time || has_time(best_, false); }}),
+                 .has_time = [&] { return is_still_patient() && (!has_time || has_time(best_, false)); }}),
         best_(failing) {}
 
   const Run& best() const { return best_; }
@@ -71,7 +76,14 @@ class Shrinker {
 
  private:
   const Turns& turns() const { return best_.choices.turns; }
+  // An edit of the later ones removes no preemption.
+  size_t early_turns() const { return best_.turns_to_last_preemption; }
   bool worth_going_on() const { return best_.preemptions > 0 && !trials_.spent(); }
+
+  bool is_still_patient() {
+    const bool is_short = std::max<size_t>(best_.preemptions, best_.choices.picks.size()) <= kFewChoices;
+    return best_.steps < kStepsOfASlowTrial || !is_short || ++last_trials_ < kLastTrials;
+  }
 
   bool attempt(Turns script) { return attempt_choices({std::move(script), best_.choices.picks}); }
 
@@ -83,6 +95,7 @@ class Shrinker {
     if (trials_.spent() || script == best_.choices || !tried_.insert(hash).second) return false;
     Run run = trials_.run(script);
     if (!trials_.fails_alike(run) || complexity(run) >= complexity(best_)) return false;
+    if (run.preemptions < best_.preemptions || run.delay < best_.delay) last_trials_ = 0;
     best_ = std::move(run);
     return true;
   }
@@ -131,14 +144,15 @@ class Shrinker {
       script.insert(script.end(), all.begin() + count, all.end());
       return attempt_choices({std::move(script), best_.choices.picks, size});
     };
-    for (size_t kept = 1; all.size() > kManyTurns && kept < all.size() && worth_going_on(); kept *= 2) {
-      if (pooled(all.size() - kept)) return;
+    const size_t end = early_turns() + 1;
+    for (size_t kept = 1; end > kManyTurns && kept < end && worth_going_on(); kept *= 2) {
+      if (pooled(end - kept)) return;
     }
   }
 
   void gather_windows() {
     for (size_t width = turns().size(); width >= 4; width = std::min(width / 2, turns().size())) {
-      for (size_t begin = 0; begin + 2 < turns().size() && worth_going_on();) {
+      for (size_t begin = 0; begin + 2 < turns().size() && begin < early_turns() && worth_going_on();) {
         if (!gather_window(begin, width, false) && !gather_window(begin, width, true)) begin += width;
       }
     }
@@ -154,7 +168,7 @@ class Shrinker {
 
   // Each turn in turn goes on until its actor waits, joins the actor's next turn, or takes that one in.
   void move_turns() {
-    for (size_t index = 0; index + 1 < turns().size() && worth_going_on();) {
+    for (size_t index = 0; index < early_turns() && worth_going_on();) {
       const Turns old = turns();
       const Turn turn = old[index];
       const auto is_own = [&](const Turn& other) { return other.actor == turn.actor; };
@@ -199,6 +213,7 @@ class Shrinker {
   Trials trials_;
   Run best_;
   std::unordered_set<uint64_t> tried_;
+  uint32_t last_trials_ = 0;
 };
 
 }  // namespace

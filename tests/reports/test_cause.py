@@ -40,3 +40,16 @@ def test_a_file_race_after_many_waits_keeps_few_preemptions(rankle, compiled):
     found = rankle.finds("failure", compiled("checkpoint.cpp", "-O1"), names=["empties it"])
     assert found.finding["preemptions"] <= 3
     assert len(found.brief.splitlines()) <= 60
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "Traceback (most recent call last):\n  File 'a'\nKeyError: lost\nmore words",
+        "[rank1]: Traceback (most recent call last):\n[rank1]:   File 'a'\n[rank1]: KeyError: lost\n[rank1]: more",
+        "Original Traceback (most recent call last):\n  File 'a file with a long name'\nKeyError: lost\nmore words",
+    ],
+)
+def test_the_headline_quotes_the_first_line_of_a_python_error(rankle, output):
+    found = rankle.run("sh", "-c", 'echo "$0"; exit 1', output)
+    assert found.finding["summary"].endswith(": KeyError: lost")
