@@ -105,7 +105,7 @@ def pip_install(environment, requirement):
 
 
 def test_the_wheel(shared, build_folder, tmp_path, finds_and_replays):
-    wheel = ["wheel", "--no-index", "--no-build-isolation", f"--config-settings=build-dir={build_folder}"]
+    wheel = ["wheel", "--no-index", "--no-deps", "--no-build-isolation", f"--config-settings=build-dir={build_folder}"]
     call(sys.executable, "-m", "pip", *wheel, "--wheel-dir", tmp_path, ROOT)
     prefix = shared / "with a space"
     pip_install(prefix, *tmp_path.glob("*.whl"))

@@ -90,6 +90,7 @@ class Machine::State {
             .steps = world.scene().step,
             .first_choice = world.state().search_began_at,
             .preemptions = world.state().preemptions,
+            .turns_to_last_preemption = world.state().turns_to_last_preemption,
             .choices = {{world.taken().turns.begin(), world.taken().turns.end()},
                         {world.taken().picks.begin(), world.taken().picks.end()}}};
   }
