@@ -10,6 +10,8 @@ from driver import FIXED, FOLDER, hook, in_threads
 
 for number in range(2):
     (FOLDER / f"{number}.txt").write_text(f"line {number}\n")
+# Keeps out the bug of datasets_environment.py.
+datasets.download.download_manager.stack_multiprocessing_download_progress_bars = contextlib.nullcontext
 lock = threading.Lock() if FIXED else contextlib.nullcontext()
 
 
