@@ -191,6 +191,25 @@ BEHAVIOUR(start_time) {
   in_rounds([&](char) { CHECK(identity() == first); });
 }
 
+BEHAVIOUR(touched_file) {
+  for (const fs::path& path : {scratch(), fs::path("kept")}) std::ofstream{path};
+  const std::pair<int, fs::path> files[] = {{open(scratch().c_str(), O_RDWR | O_CLOEXEC), scratch()},
+                                            {open("kept", O_RDWR), "kept"}};
+  const int twin = dup(files[0].first);
+  in_rounds([&](char number) {
+    for (const auto& [fd, path] : files) {
+      const auto before = fs::last_write_time(path);
+      usleep(1000);
+      CHECK(futimens(fd, nullptr) == 0 && fs::last_write_time(path) > before);
+      CHECK(lseek(fd, 1, SEEK_CUR) == number);
+    }
+    CHECK(lseek(twin, 0, SEEK_CUR) == number);
+    CHECK(fcntl(twin, F_GETFD) == 0 && fcntl(files[0].first, F_GETFD) == FD_CLOEXEC);
+  });
+  CHECK(fs::remove(scratch()));
+  fs::rename("kept", "moved");
+}
+
 BEHAVIOUR(sealed) {
   const int fd = memfd_create("kept", MFD_ALLOW_SEALING);
   append_in_rounds(fd, 0);

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "runtime/base/buffer.h"
@@ -24,6 +25,9 @@ struct OpenFile {
   long flags;
   bool is_nameless;
   std::span<char> content;
+  std::string_view name;  // Ends in a NUL. Empty if no schedule can take it away.
+  const os::Description* description;
+  uint32_t references;
 };
 
 struct Region {
@@ -70,6 +74,34 @@ void put_back(const File& to, uint64_t offset, std::span<const char> content) {
 
 Text<64> link_to(int fd) { return Text<64>("/proc/self/fd/", fd); }
 
+std::string_view name_of(int fd) {
+  const long size = sys(SYS_readlink, link_to(fd).c_str(), saved().chunk, sizeof saved().chunk);
+  return {saved().chunk, static_cast<size_t>(std::max(size, 0L))};
+}
+
+bool keep_name(OpenFile& file, std::string_view name) {
+  Saved& self = saved();
+  if (name.size() >= kMostBytes - self.used) return false;
+  file.name = {self.bytes + self.used, name.copy(self.bytes + self.used, name.size())};
+  self.used += name.size() + 1;
+  file.description = io().find(local.process, file.fd);
+  file.references = file.description == nullptr ? 0 : file.description->references;
+  return true;
+}
+
+// Once a schedule has removed or renamed a file, its descriptors never learn that the name is back. So it is opened
+// anew, unless another process shares the offset.
+void find_by_name_again(const OpenFile& file) {
+  if (file.name.empty() || name_of(file.fd) == file.name) return;
+  const auto is_twin = [&](const OpenFile& other) { return other.description == file.description; };
+  if (std::ranges::count_if(saved().files, is_twin) != file.references) return;
+  const File again(file.name.data(), static_cast<int>(file.flags));
+  if (!again.is_open()) return;
+  for (const OpenFile& other : saved().files) {
+    if (is_twin(other)) sys(SYS_dup3, again.fd(), other.fd, sys(SYS_fcntl, other.fd, F_GETFD) == 0 ? 0 : O_CLOEXEC);
+  }
+}
+
 bool save_descriptor(int fd) {
   const DescriptorKind kind = known_kind(fd);
   if (kind == DescriptorKind::kClosed || kind == DescriptorKind::kOutput || protocol::is_reserved(fd)) return true;
@@ -79,11 +111,11 @@ bool save_descriptor(int fd) {
     return kind != DescriptorKind::kChannel || !descriptor(fd).stateful;
 
   OpenFile& file = saved().files.push_back({fd, sys(SYS_lseek, fd, 0, SEEK_CUR), sys(SYS_fcntl, fd, F_GETFL)});
-  const long size = sys(SYS_readlink, link_to(fd).c_str(), saved().chunk, sizeof saved().chunk);
-  const bool is_ours = is_put_back({saved().chunk, static_cast<size_t>(std::max(size, 0L))});
+  const std::string_view name = name_of(fd);
+  const bool is_ours = is_put_back(name);
   if (S_ISDIR(info.st_mode)) return !is_ours;  // A folder that a schedule removes cannot be given back.
   private_files::hide_attic(info);
-  if (info.st_nlink > 0) return is_ours || (file.flags & O_ACCMODE) == O_RDONLY;
+  if (info.st_nlink > 0) return is_ours ? keep_name(file, name) : (file.flags & O_ACCMODE) == O_RDONLY;
   const long seals = sys(SYS_fcntl, fd, F_GET_SEALS);
   if (seals >= 0 && (seals & F_SEAL_SEAL) == 0) return false;  // A seal cannot be taken off again.
   return file.is_nameless = keep(File(link_to(fd).c_str(), O_RDONLY), 0, info.st_size, file.content);
@@ -122,6 +154,7 @@ void restore_kernel_state() {
   const Saved& self = saved();
   if (self.folder[0] != '\0') sys(SYS_chdir, self.folder);
   for (const OpenFile& file : self.files) {
+    find_by_name_again(file);
     sys(SYS_lseek, file.fd, file.offset, SEEK_SET);
     sys(SYS_fcntl, file.fd, F_SETFL, file.flags);
     if (!file.is_nameless) continue;
