@@ -91,7 +91,11 @@ Schedule from_json(const Json& json) {
   schedule.options.torch_ptx = true;
   schedule.options.edition = kFirstEdition;
   schedule.options.max_delay = 0;
-  for_each_option(schedule.options, [&](const char* name, auto& value) { value = options.value(name, value); });
+  for_each_option(schedule.options, [&](const char* name, auto& value) {
+    value = options.value(name, value);
+    if (options.contains(name) && options[name].is_number() && options[name] != Json(value))
+      throw UsageError(fmt::format("\"{}\" is out of range", name));
+  });
   validate(schedule.options);
 
   const auto turns = to_numbers(json.at("turns"), 2, "turns");
@@ -113,8 +117,9 @@ Schedule from_json(const Json& json) {
 
 Schedule parse_schedule(std::string_view text) {
   try {
-    return from_json(Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
+    return from_json(Json::parse(text, [](int depth, Json::parse_event_t, Json& item) {
       if (depth > kDeepestNesting) throw UsageError("it is nested too deeply");
+      if (item.is_number_float()) throw UsageError(fmt::format("{} is not a whole number of 64 bits", item.dump()));
       return true;
     }));
   } catch (const Json::parse_error& error) {

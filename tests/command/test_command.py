@@ -81,6 +81,9 @@ DAMAGE = {
     "negative": lambda text: text.replace('"turns": [', '"turns": [-1,1,'),
     "odd": lambda text: text.replace('"turns": [', '"turns": [1,'),
     "ranks": lambda text: text.replace('"ranks":1', '"ranks":0'),
+    "huge": lambda text: text.replace('"gpus":0', '"gpus":' + "8" * 80),
+    "fraction": lambda text: text.replace('"ranks":1', '"ranks":1.5'),
+    "wrapping": lambda text: text.replace('"ranks":1', f'"ranks":{2**32 + 1}'),
 }
 
 
