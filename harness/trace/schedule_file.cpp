@@ -53,9 +53,18 @@ Json from_bytes(const std::string& text) {
   return valid ? json : Json(std::vector<uint8_t>(text.begin(), text.end()));
 }
 
+// The library's conversions wrap a number that does not fit, and its comparisons take -1 for 2^64 - 1.
+template <class Value>
+Value read(const Json& json, const char* name) {
+  Value value = json.at(name).get<Value>();
+  if (Json(value).dump() != json[name].dump()) throw UsageError(fmt::format("\"{}\" is out of range", name));
+  return value;
+}
+
 std::string to_bytes(const Json& json) {
   if (!json.is_array()) return json.get<std::string>();
   const auto bytes = json.get<std::vector<uint8_t>>();
+  if (Json(bytes) != json) throw UsageError("a list of bytes holds something else");
   return {bytes.begin(), bytes.end()};
 }
 
@@ -91,10 +100,9 @@ Schedule from_json(const Json& json) {
   schedule.options.torch_ptx = true;
   schedule.options.edition = kFirstEdition;
   schedule.options.max_delay = 0;
-  for_each_option(schedule.options, [&](const char* name, auto& value) {
-    value = options.value(name, value);
-    if (options.contains(name) && options[name].is_number() && options[name] != Json(value))
-      throw UsageError(fmt::format("\"{}\" is out of range", name));
+  if (!options.is_object()) throw UsageError("its \"options\" have no names");
+  for_each_option(schedule.options, [&]<class Value>(const char* name, Value& value) {
+    if (options.contains(name)) value = read<Value>(options, name);
   });
   validate(schedule.options);
 
@@ -104,11 +112,11 @@ Schedule from_json(const Json& json) {
   for (size_t i = 0; i < picks.size(); i += 3) schedule.choices.picks.push_back({picks[i], picks[i + 1], picks[i + 2]});
   if (json.contains("kind")) schedule.kind = parse_finding_kind(json["kind"].get<std::string>());
   schedule.trace_hash = to_hash(json.at("trace_hash").get<std::string>());
-  if (json.contains("critical_step")) schedule.critical_step = json["critical_step"].get<uint64_t>();
+  if (json.contains("critical_step")) schedule.critical_step = read<uint64_t>(json, "critical_step");
   if (json.contains("window")) {
     const Json& window = json["window"];
-    schedule.window = {window.at("paused").get<ActorId>(), to_bytes(window.at("paused_in")),
-                       window.at("runner").get<ActorId>(), to_bytes(window.at("runner_in"))};
+    schedule.window = {read<ActorId>(window, "paused"), to_bytes(window.at("paused_in")),
+                       read<ActorId>(window, "runner"), to_bytes(window.at("runner_in"))};
   }
   return schedule;
 }

@@ -26,6 +26,18 @@ TEST(Schedule, OptionsThatAFileLacksKeepTheirDefaults) {
   EXPECT_EQ(read.options.stall_limit, kSecond);
 }
 
+TEST(Schedule, ANumberThatWouldWrapIsRefused) {
+  const std::string start = R"({"format": 1, "command": ["a"], "trace_hash": "0", "turns": [], "picks": [], )";
+  const std::string window = R"("directory": "", "options": {}, "window": {"paused_in": "", "runner_in": "", )";
+  EXPECT_TRUE(parse_schedule(start + window + R"("paused": 1, "runner": 0}})").window.has_value());
+  for (const std::string& rest : std::vector<std::string>{
+           R"("directory": "", "options": {"seed": -1}})", R"("directory": "", "options": {"racy_sites": [1, -1]}})",
+           R"("directory": "", "options": {}, "critical_step": -2})", R"("directory": [256], "options": {}})",
+           window + R"("paused": 4294967296, "runner": 0}})"}) {
+    EXPECT_THROW(parse_schedule(start + rest), UsageError) << rest;
+  }
+}
+
 TEST(Duration, HasUnits) {
   EXPECT_EQ(parse_duration("250ms"), 250 * kMillisecond);
   EXPECT_EQ(parse_duration("1.5h"), 5400 * kSecond);
