@@ -29,7 +29,12 @@ void Block::run() {
     if (!warp.can_run()) continue;
     warp.run();
     if (warp.live() == 0) spare_.push_back(warp.take_storage());
-    for_each_lane(barriers_.in_use, [&](uint32_t index) { release_if_complete(index); });
+    for_each_lane(barriers_.in_use, [&](uint32_t index) {
+      // Warps take their turns in order, so the last one is mostly missing.
+      const Barrier& barrier = barriers_.each[index];
+      if (barrier.expected_threads != 0 || (warps_.back().live() & ~barrier.arrived[warps_.size() - 1]) == 0)
+        release_if_complete(index);
+    });
     if (machine_.pausing) return;
   }
   if (!has_finished() && std::none_of(warps_.begin(), warps_.end(), [](const Warp& warp) { return warp.can_run(); })) {
@@ -40,8 +45,6 @@ void Block::run() {
 // Barriers count whole warps, and do not wait for threads that have exited (PTX ISA, `barrier` and `exit`).
 void Block::release_if_complete(uint32_t index) {
   Barrier& barrier = barriers_.each[index];
-  // Warps take their turns in order.
-  if (barrier.expected_threads == 0 && (warps_.back().live() & ~barrier.arrived[warps_.size() - 1]) != 0) return;
   uint32_t arrived_threads = 0;
   bool all_arrived = true;
   uint64_t latest = 0;

@@ -29,6 +29,15 @@ Mask where_by_pairs(const Lanes& predicate) {
   return mask;
 }
 
+[[RANKLE_AVX2]] Mask where_by_fours(const Lanes& predicate) {
+  Mask mask = 0;
+  for (uint32_t lane = 0; lane < kWarpSize; lane += 4) {
+    const __m256i four = _mm256_load_si256(reinterpret_cast<const __m256i*>(&predicate[lane]));
+    mask |= static_cast<Mask>(_mm256_movemask_pd(_mm256_castsi256_pd(_mm256_slli_epi64(four, 63)))) << lane;
+  }
+  return mask;
+}
+
 [[RANKLE_AVX512]] Mask where_by_eights(const Lanes& predicate) {
   Mask mask = 0;
   for (uint32_t lane = 0; lane < kWarpSize; lane += 8)
@@ -48,6 +57,10 @@ Vectors vectors() {
   return *known_level;
 }
 
-LanesWhere choose_lanes_where() { return vectors() == Vectors::kAvx512 ? where_by_eights : where_by_pairs; }
+LanesWhere choose_lanes_where() {
+  return vectors() == Vectors::kAvx512 ? where_by_eights
+         : vectors() == Vectors::kAvx2 ? where_by_fours
+                                       : where_by_pairs;
+}
 
 }  // namespace rankle::ptx

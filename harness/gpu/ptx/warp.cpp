@@ -28,11 +28,6 @@ void Warp::start(std::unique_ptr<WarpStorage> storage) {
   for (const Instruction& instruction : machine_.code.invariants) instruction.run(step, instruction);
 }
 
-bool Warp::can_run() const {
-  return own_ != nullptr &&
-         std::ranges::any_of(own_->paths, [](const Path& path) { return path.state <= State::kYielded; });
-}
-
 void Warp::run() {
   try {
     take_turn();
@@ -54,9 +49,12 @@ void Warp::take_turn() {
   }
   while (true) {
     Path* path = pick();
-    if (!path && complete_exchanges()) continue;
+    if (!path && std::ranges::find(own_->paths, State::kAtExchange, &Path::state) != own_->paths.end() &&
+        complete_exchanges())
+      continue;
     if (!path || loops_left_ == 0 || machine_.pausing) return;
     run_path(*path);
+    if (own_->split.empty()) continue;
     for (Path& added : own_->split) own_->paths.push_back(std::move(added));
     own_->split.clear();
   }
@@ -73,14 +71,16 @@ Step Warp::step_for(const Path& path) {
           {own_->memory.registers.data() + path.frame->first_row, const_cast<Lanes*>(machine_.code.constants.data())}};
 }
 
-// Merges the paths that have met, and returns the ready one that is furthest behind.
-Path* Warp::pick() {
-  if (own_->paths.size() == 1) {
-    Path& only = own_->paths.front();
-    if (only.mask != 0) return only.state == State::kReady ? &only : nullptr;
-    own_->paths.pop_back();
-    return nullptr;
-  }
+// The ready path that is furthest behind.
+[[gnu::always_inline]] inline Path* Warp::pick() {
+  if (own_->paths.size() != 1) return own_->paths.empty() ? nullptr : merge_and_pick();
+  Path& only = own_->paths.front();
+  if (only.mask != 0) return only.state == State::kReady ? &only : nullptr;
+  own_->paths.pop_back();
+  return nullptr;
+}
+
+Path* Warp::merge_and_pick() {
   for (auto path = own_->paths.begin(); path != own_->paths.end(); ++path) {
     for (auto other = own_->paths.begin(); other != path && path->state != State::kAtBarrier; ++other) {
       if (other->pc == path->pc && other->frame == path->frame && other->state == path->state) {
@@ -109,7 +109,7 @@ void Warp::count(uint32_t begin, uint32_t end, Mask mask) {
 }
 
 // Runs up to where another path stands, or up to and including a transfer of control after which another may be next.
-void Warp::run_path(Path& path) {
+[[gnu::always_inline]] inline void Warp::run_path(Path& path) {
   uint32_t meeting = UINT32_MAX;
   bool is_last = true;  // And so it stays the next to run, until it gets to the meeting.
   for (const Path& other : own_->paths) {
@@ -169,8 +169,10 @@ void Warp::transfer(Path& path, const Step& step, const Instruction& instruction
   }
 }
 
-void Warp::branch(Path& path, const Step& step, const Instruction& instruction) {
-  const Mask where = machine_.lanes_where(step.in(instruction.rows[0]));
+[[gnu::always_inline]] inline void Warp::branch(Path& path, const Step& step, const Instruction& instruction) {
+  const Lanes& predicate = step.in(instruction.rows[0]);
+  const bool is_uniform = instruction.rows[0] >= kConstantRow;
+  const Mask where = is_uniform ? -static_cast<Mask>(predicate[0] & 1) : machine_.lanes_where(predicate);
   const Mask taken = path.mask & (instruction.variant ? ~where : where);
   const uint32_t next = path.pc + 1;
   if (taken == 0) {
@@ -193,7 +195,7 @@ void Warp::loop_back(Path& path) {
   loops_left_ = std::max(loops_left_, 1U);
 }
 
-void Warp::arrive(Path& path, const Step& step, const Instruction& instruction) {
+[[gnu::always_inline]] inline void Warp::arrive(Path& path, const Step& step, const Instruction& instruction) {
   const uint32_t lane = first_lane(path.mask);
   path.barrier = step.in(instruction.rows[1])[lane];
   if (path.barrier >= Barrier::kPerBlock) throw Stop{Status::kFault, "a barrier's number is above 15", lane};

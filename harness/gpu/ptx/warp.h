@@ -57,7 +57,10 @@ class Warp {
 
   // Runs until every lane has exited or waits, or it is another warp's turn. Throws Stop.
   void run();
-  bool can_run() const;
+  bool can_run() const {
+    return own_ != nullptr &&
+           std::ranges::any_of(own_->paths, [](const Path& path) { return path.state <= State::kYielded; });
+  }
   Mask live() const { return live_; }
   uint64_t cycles() const { return clock_.cycles; }
   void release(uint32_t barrier, uint64_t cycles);
@@ -74,6 +77,7 @@ class Warp {
   Step step_for(const Path& path);
   void take_turn();
   Path* pick();
+  Path* merge_and_pick();
   void run_path(Path& path);
   void count(uint32_t begin, uint32_t end, Mask mask);
   void transfer(Path& path, const Step& step, const Instruction& instruction);

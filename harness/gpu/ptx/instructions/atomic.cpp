@@ -76,13 +76,14 @@ void add_atomically(Step& step, const Instruction& instruction) {
   Accessor accessor(step, options.space, options.access, sizeof(T));
   const Lanes& amounts = step.in(instruction.rows[2]);
   Lanes& results = step.out(instruction.rows[0]);
-  bool changed = false;
+  uint64_t added = 0;
   accessor.for_each_place(step.in(instruction.rows[1]), instruction.immediate, [&](uint32_t lane, std::byte* place) {
-    const T old = load<T>(place);
-    changed |= accessor.replace(place, static_cast<T>(to_bits(old) + amounts[lane]));
-    results[lane] = to_bits(old);
+    const uint64_t amount = amounts[lane], old = to_bits(load<T>(place)), sum = old + amount;
+    std::memcpy(place, &sum, sizeof(T));
+    added |= amount;
+    results[lane] = old;
   });
-  step.machine.changes += changed;
+  step.machine.changes += static_cast<T>(added) != 0;
 }
 
 }  // namespace
@@ -104,7 +105,7 @@ bool decode_atomic(Decoder& decoder, Statement& statement) {
   if (type.is_float() && type.bits != 16 && type != kF32 && type != kF64) throw NotModelled("");
   const Handler handler = for_integer(type.is_float() ? storage_of(type) : type, [&](auto zero) -> Handler {
     const bool counts = operation == Update::kAdd && !type.is_float() && !is_marked_acquiring;
-    return counts ? add_atomically<decltype(zero)> : apply_atomically<decltype(zero)>;
+    return counts ? vectorized<add_atomically<decltype(zero)>>() : apply_atomically<decltype(zero)>;
   });
   const Address address = decoder.address(statement[has_result], statement.take_space());
   const auto values = statement[has_result + 1].elements();
@@ -113,11 +114,12 @@ bool decode_atomic(Decoder& decoder, Statement& statement) {
   // Locks are built from these. Two kernels that only add to one counter are not ordered by it.
   const bool acquires = is_marked_acquiring || operation == Update::kCompareAndSwap || operation == Update::kExchange;
 
-  // A vector is atomic element by element. Results are written last, since they may replace the operands.
+  // A vector is atomic element by element. Its results are written last, since they may replace the operands.
   std::vector<Row> results;
   for (const Operand& value : values) {
     const uint64_t offset = address.offset + results.size() * type.bytes();
-    results.push_back(decoder.temporary());
+    results.push_back(has_result && values.size() == 1 ? decoder.destination(statement[0].elements()[0])
+                                                       : decoder.temporary());
     Instruction& instruction =
         decoder.emit(handler, {results.back(), address.base, decoder.source(value, type), other,
                                decoder.constant(to_bits(type.kind)), decoder.constant(acquires)});
@@ -125,7 +127,7 @@ bool decode_atomic(Decoder& decoder, Statement& statement) {
     instruction.variant = std::bit_cast<uint32_t>(
         MemoryOptions{address.space, Access::kAtomicWrite, type.count, static_cast<uint8_t>(operation)});
   }
-  for (size_t index = 0; has_result && index < results.size(); ++index) {
+  for (size_t index = 0; has_result && values.size() > 1 && index < results.size(); ++index) {
     decoder.move(decoder.destination(statement[0].elements()[index]), results[index]);
   }
   decoder.emit(Control::kPausePoint);

@@ -68,14 +68,29 @@ uint32_t find_nth_set(uint32_t mask, uint32_t base, int32_t offset) {
 }
 
 // For the instructions whose result depends on the width or sign of the type.
+template <class Shift>
+void shift_by_number(Step& step, const Instruction& instruction) {
+  const Lanes& values = step.in(instruction.rows[1]);
+  const uint64_t amount = step.in(instruction.rows[2])[0];
+  set_lanes(step.out(instruction.rows[0]), step.mask, [&](uint32_t lane) { return Shift()(values[lane], amount); });
+}
+
+// Most shifts are by a number, which needs bounding only once.
+template <class Shift>
+Handler shifter(Statement& statement, Shift shift) {
+  statement.expect_operands(3);
+  return is_number(statement[2].text) ? vectorized<shift_by_number<Shift>>() : lanewise(shift);
+}
+
 template <class T>
 Handler typed_handler(Statement& statement) {
   using Unsigned = std::make_unsigned_t<T>;
   const std::string_view opcode = statement.opcode();
   if (opcode == "shr") {
-    return lanewise([](uint64_t a, uint64_t amount) {
+    return shifter(statement, [](uint64_t a, uint64_t amount) {
       using Wide = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
-      const Wide shifted = Wide{static_cast<T>(a)} >> std::min<uint64_t>(amount & UINT32_MAX, 63);
+      const Wide value = std::is_signed_v<T> ? Wide{static_cast<T>(a)} : a & static_cast<Unsigned>(-1);
+      const Wide shifted = value >> std::min<int64_t>(amount & UINT32_MAX, 63);
       return std::is_same_v<T, uint64_t> && (amount & UINT32_MAX) > 63 ? 0 : shifted;
     });
   }
@@ -134,7 +149,9 @@ bool decode_bits(Decoder& decoder, Statement& statement) {
   } else if (opcode == "xor") {
     binary(lanewise([](uint64_t a, uint64_t b) { return a ^ b; }));
   } else if (opcode == "shl") {
-    binary(lanewise([](uint64_t a, uint64_t amount) { return (amount & UINT32_MAX) < 64 ? a << (amount & 63) : 0; }));
+    binary(shifter(statement, [](uint64_t a, uint64_t amount) {
+      return a << (amount & 63) & -uint64_t{(amount & UINT32_MAX) < 64};
+    }));
   } else if (opcode == "not") {
     decoder.emit_plain(lanewise([](uint64_t a) { return ~a; }), statement, {statement.take_type()});
   } else if (opcode == "bfi") {

@@ -1,5 +1,7 @@
 // Comparison and selection.
 #include <algorithm>
+#include <functional>
+#include <limits>
 
 #include "gpu/ptx/instructions/families.h"
 #include "gpu/ptx/instructions/lanewise.h"
@@ -19,6 +21,24 @@ uint32_t take_comparison(Statement& statement) {
   return kUnsigned[statement.require_one_of({"lo", "ls", "hi", "hs"})];
 }
 
+// Narrow integers keep their order as 64-bit ones, which vector instructions compare where they lie.
+template <class T>
+auto comparable(uint64_t bits) {
+  if constexpr (!std::is_integral_v<T> || sizeof(T) == sizeof bits) {
+    return from_bits<T>(bits);
+  } else {
+    return static_cast<int64_t>(std::is_signed_v<T> ? bits << (64 - 8 * sizeof(T))
+                                                    : bits & std::numeric_limits<T>::max());
+  }
+}
+
+template <class T, class Holds>
+Handler comparison() {
+  return lanewise([](uint64_t x, uint64_t y, uint64_t opposite) {
+    return opposite ^ -uint64_t{Holds()(comparable<T>(x), comparable<T>(y))};
+  });
+}
+
 // Every comparison is one of these or its opposite, with the operands in one order or the other.
 template <class T>
 void emit_comparison_as(Decoder& decoder, Row result, Row a, Row b, uint32_t outcomes) {
@@ -32,10 +52,9 @@ void emit_comparison_as(Decoder& decoder, Row result, Row a, Row b, uint32_t out
   Handler handler = lane_by_lane([](T x, T y, uint64_t opposite, uint32_t wanted) {
     return opposite ^ ((wanted & (x < y ? kLess : x == y ? kEqual : x > y ? kGreater : kUnordered)) != 0 ? 1 : 0);
   });
-  if (outcomes == kLess) handler = lanewise([](T x, T y, uint64_t opposite) { return x < y ? ~opposite : opposite; });
-  if (outcomes == kEqual) handler = lanewise([](T x, T y, uint64_t opposite) { return x == y ? ~opposite : opposite; });
-  if (outcomes == (kLess | kEqual))
-    handler = lanewise([](T x, T y, uint64_t opposite) { return x <= y ? ~opposite : opposite; });
+  if (outcomes == kLess) handler = comparison<T, std::less<>>();
+  if (outcomes == kEqual) handler = comparison<T, std::equal_to<>>();
+  if (outcomes == (kLess | kEqual)) handler = comparison<T, std::less_equal<>>();
   decoder.emit(handler, {result, a, b, decoder.constant(is_opposite ? 1 : 0), decoder.constant(outcomes)});
 }
 

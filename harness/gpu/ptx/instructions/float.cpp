@@ -71,14 +71,14 @@ Operation find_extreme(Statement& statement) {
 template <class T>
 Operation find_operation(Statement& statement) {
   const std::string_view opcode = statement.opcode();
-  if (opcode == "add") return {lanewise([](T a, T b) { return canonical(a + b); }), 2};
-  if (opcode == "sub") return {lanewise([](T a, T b) { return canonical(a - b); }), 2};
-  if (opcode == "mul") return {lanewise([](T a, T b) { return canonical(a * b); }), 2};
+  if (opcode == "add") return {cheap_lanewise([](T a, T b) { return canonical(a + b); }), 2};
+  if (opcode == "sub") return {cheap_lanewise([](T a, T b) { return canonical(a - b); }), 2};
+  if (opcode == "mul") return {cheap_lanewise([](T a, T b) { return canonical(a * b); }), 2};
   if (opcode == "fma" || opcode == "mad")
-    return {lanewise([](T a, T b, T c) { return canonical(std::fma(a, b, c)); }), 3};
+    return {cheap_lanewise([](T a, T b, T c) { return canonical(std::fma(a, b, c)); }), 3};
   if (opcode == "min" || opcode == "max") return find_extreme<T>(statement);
-  if (opcode == "neg") return {lanewise([](T a) { return -a; }), 1};
-  if (opcode == "abs") return {lanewise([](T a) { return std::fabs(a); }), 1};
+  if (opcode == "neg") return {cheap_lanewise([](T a) { return -a; }), 1};
+  if (opcode == "abs") return {cheap_lanewise([](T a) { return std::fabs(a); }), 1};
   if (opcode == "copysign") return {lanewise([](T sign, T magnitude) { return std::copysign(magnitude, sign); }), 2};
   if (opcode == "div") return {lanewise([](T a, T b) { return canonical(a / b); }), 2, true};
   if (opcode == "rcp") return {lanewise([](T a) { return canonical(1 / a); }), 1, true};

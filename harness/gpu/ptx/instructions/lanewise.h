@@ -63,6 +63,23 @@ struct Lanewise<Function, Value (Function::*)(Arguments...) const> {
   static void run_with_vectors(Step& step, const Instruction& instruction) {
     apply_to_all(step, instruction, std::index_sequence_for<Arguments...>());
   }
+
+  template <size_t... kIndex>
+  static void apply_to_halves(Step& step, const Instruction& instruction, std::index_sequence<kIndex...>) {
+    using Half [[gnu::may_alias]] = Value;
+    const Half* const sources[] = {reinterpret_cast<const Half*>(&step.in(instruction.rows[kIndex + 1]))...};
+    Lanes results;
+    for (uint32_t half = 0; half < 2 * kWarpSize; ++half)
+      reinterpret_cast<Half*>(&results)[half] = Function()(sources[kIndex][half]...);
+    set_lanes(step.out(instruction.rows[0]), step.mask, [&](uint32_t lane) { return results[lane] & UINT32_MAX; });
+  }
+  static void run_on_halves(Step& step, const Instruction& instruction) {
+    if constexpr (std::is_same_v<Value, float>) {
+      apply_to_halves(step, instruction, std::index_sequence_for<Arguments...>());
+    } else {
+      run_with_vectors(step, instruction);
+    }
+  }
 };
 
 // `Function` is a lambda without captures. Its parameters' types say how to read the sources. It is also applied to
@@ -70,6 +87,13 @@ struct Lanewise<Function, Value (Function::*)(Arguments...) const> {
 template <class Function>
 Handler lanewise(Function) {
   return vectorized<Lanewise<Function>::run_with_vectors, Lanewise<Function>::run>();
+}
+
+// The same for one of a single type that is cheap. For floats it is applied to the lanes' upper halves too, which is
+// quicker than packing the lower ones.
+template <class Function>
+Handler cheap_lanewise(Function) {
+  return vectorized<Lanewise<Function>::run_on_halves, Lanewise<Function>::run>();
 }
 
 // The same for a function that no vector instruction computes.

@@ -69,7 +69,60 @@ void store_row(Step& step, const Instruction& instruction) {
   step.machine.changes += differences != 0 ? 1 : 0;
 }
 
-// Lanes that read among the 32 words from the first lane's on, in any pattern, as they do in a tile of a matrix.
+// Each lane uses its own stack, which nobody else can see.
+template <Access kAccess>
+void use_local_word(Step& step, const Instruction& instruction) {
+  const Lanes& bases = step.in(instruction.rows[0]);
+  const uint64_t size = step.frame.local_end, offset = instruction.immediate;
+  uint64_t faults = 0;
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+    const uint64_t at = (bases[lane] + offset) & UINT32_MAX;
+    faults |= (kLaneBits[lane] & step.mask) != 0 ? (size - kWord - at) >> 63 | at % kWord : 0;
+  }
+  if (faults != 0) return instruction.inner(step, instruction);
+  std::byte* const stacks = step.warp.stack(0);
+  const uint64_t stride = step.warp.stack_bytes;
+  const auto place = [&](uint32_t lane) { return stacks + lane * stride + ((bases[lane] + offset) & UINT32_MAX); };
+  if constexpr (kAccess == Access::kWrite) {
+    const Lanes& values = step.in(instruction.rows[1]);
+    for_each_lane(step.mask, [&](uint32_t lane) { std::memcpy(place(lane), &values[lane], kWord); });
+  } else {
+    Lanes& results = step.out(instruction.rows[1]);
+    for_each_lane(step.mask, [&](uint32_t lane) { results[lane] = load<uint32_t>(place(lane)); });
+  }
+}
+
+// Each half of the warp reads one word of shared memory or neighbouring ones, as it does in a tile of a matrix.
+void load_half_rows(Step& step, const Instruction& instruction) {
+  constexpr uint64_t kHalf = kWarpSize / 2;
+  if (step.mask != ~Mask{0}) return load_row<Space::kShared>(step, instruction);
+  const Lanes& bases = step.in(instruction.rows[0]);
+  const uint64_t stride = bases[1] == bases[0] ? 0 : kWord;
+  uint64_t out_of_line = 0;
+  for (uint64_t lane = 0; lane < kHalf; ++lane) {
+    const uint64_t distance = lane * kWord & -uint64_t{stride != 0};
+    out_of_line |= (bases[lane] ^ (bases[0] + distance)) | (bases[kHalf + lane] ^ (bases[kHalf] + distance));
+  }
+  const uint64_t low = (bases[0] + instruction.immediate) & UINT32_MAX,
+                 high = (bases[kHalf] + instruction.immediate) & UINT32_MAX;
+  const uint64_t end = std::max(low, high) + (kHalf - 1) * stride + kWord;
+  if ((out_of_line & UINT32_MAX) != 0 || (low | high) % kWord != 0 || end > step.block.shared.size())
+    return instruction.inner(step, instruction);
+  uint64_t* results = step.out(instruction.rows[1]).data();
+  for (const uint64_t first : {low, high}) {
+    const std::byte* const row = step.block.shared.data() + first;
+    if (stride == 0) {
+      std::fill_n(results, kHalf, load<uint32_t>(row));
+    } else {
+      uint32_t words[kHalf];
+      std::memcpy(words, row, sizeof words);
+      for (uint32_t lane = 0; lane < kHalf; ++lane) results[lane] = words[lane];
+    }
+    results += kHalf;
+  }
+}
+
+// Lanes that read among the 32 words from the first lane's on, which two registers hold.
 [[RANKLE_AVX512]] void load_from_window(Step& step, const Instruction& instruction) {
   const Mask mask = step.mask;
   const Lanes& bases = step.in(instruction.rows[0]);
@@ -109,8 +162,9 @@ void store_row(Step& step, const Instruction& instruction) {
 
 Handler find_word_access(Space space, bool is_store) {
   if (space == Space::kShared && is_store) return vectorized<store_row<Space::kShared>>();
-  if (space == Space::kShared)
-    return vectors() == Vectors::kAvx512 ? load_from_window : vectorized<load_row<Space::kShared>>();
+  if (space == Space::kShared) return vectors() == Vectors::kAvx512 ? load_from_window : vectorized<load_half_rows>();
+  if (space == Space::kLocal)
+    return is_store ? vectorized<use_local_word<Access::kWrite>>() : vectorized<use_local_word<Access::kRead>>();
   // No allocation holds a generic address of any other space.
   if (space != Space::kGlobal && space != Space::kGeneric) return nullptr;
   return is_store ? vectorized<store_row<Space::kGlobal>>() : vectorized<load_row<Space::kGlobal>>();

@@ -33,6 +33,39 @@ TEST(Launch, BadAccessesAreFaults) {
   expect_stop(launch("trap;"), Status::kTrap, "traps");
 }
 
+// Each thread puts 100 + its number into a word, and then reads the word at %r0 * 4 + `offset`.
+std::string exchange_words(const std::string& space, const std::string& index, int offset) {
+  return "." + space + " .align 4 .b32 s[32]; mov.u32 %r3, s; mad.lo.u32 %r1, %t, 4, %r3; add.u32 %r2, %t, 100; st." +
+         space + ".u32 [%r1], %r2; bar.sync 0;" + index + "; mad.lo.u32 %r1, %r0, 4, %r3; ld." + space +
+         ".u32 %r1, [%r1+" + std::to_string(offset) + "]; mad.wide.u32 %d0, %t, 4, %out; st.u32 [%d0], %r1;";
+}
+
+TEST(Launch, AWarpReadsWordsInAnyPatternWithinBounds) {
+  struct Pattern {
+    std::string space, index;
+    uint32_t (*word)(uint32_t thread);
+    int beyond;  // The least offset that takes a lane past the end.
+  };
+  for (const Pattern& pattern :
+       std::vector<Pattern>{{"shared", "mov.u32 %r0, %t", [](uint32_t t) { return t; }, 4},
+                            {"shared", "and.b32 %r0, %t, 15", [](uint32_t t) { return t & 15; }, 68},
+                            {"shared", "and.b32 %r0, %t, 16", [](uint32_t t) { return t & 16; }, 64},
+                            {"shared", "xor.b32 %r0, %t, 16", [](uint32_t t) { return t ^ 16; }, 4},
+                            {"shared", "shr.u32 %r0, %t, 1", [](uint32_t t) { return t >> 1; }, 68},
+                            {"local", "mov.u32 %r0, %t", [](uint32_t t) { return t; }, 4}}) {
+    for (const uint32_t threads : {32, 20}) {
+      if (threads < 32 && pattern.index.starts_with("xor")) continue;
+      Device device(module_with(exchange_words(pattern.space, pattern.index, 0)));
+      const auto out = device.allocate<uint32_t>(threads);
+      device.run("k", {{1}, {threads}}, out);
+      for (uint32_t t = 0; t < threads; ++t) EXPECT_EQ(out[t], 100 + pattern.word(t)) << pattern.index;
+    }
+    expect_stop(launch(exchange_words(pattern.space, pattern.index, pattern.beyond), 32), Status::kFault,
+                pattern.space + " address 0x80 is out of bounds");
+    expect_stop(launch(exchange_words(pattern.space, pattern.index, 2), 32), Status::kFault, "misaligned");
+  }
+}
+
 TEST(Launch, FreedMemoryIsAFault) {
   Device device(module_with("st.global.u32 [%out+4], 1;"));
   const auto out = device.allocate<int>(2);
