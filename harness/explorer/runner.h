@@ -22,6 +22,27 @@ struct Run {
   trace::Choices choices;  // As taken, whatever the script asked for.
 };
 
+// Without the choices, which are long.
+inline Run outcome_of(const world::World& world) {
+  const world::Outcome& outcome = world.state().outcome;
+  return {.ending = outcome.ending,
+          .kind = outcome.kind,
+          .summary = std::string(world.journal().text(outcome.summary)),
+          .cause = outcome.cause,
+          .index = world.order().index,
+          .trace_hash = world.state().trace_hash,
+          .steps = world.scene().step,
+          .first_choice = world.state().search_began_at,
+          .preemptions = world.state().preemptions,
+          .turns_to_last_preemption = world.state().turns_to_last_preemption,
+          .delay = world.state().delay};
+}
+
+inline trace::Choices choices_of(const world::World& world) {
+  const world::Script& taken = world.taken();
+  return {{taken.turns.begin(), taken.turns.end()}, {taken.picks.begin(), taken.picks.end()}};
+}
+
 class Runner {
  public:
   virtual ~Runner() = default;

@@ -21,7 +21,7 @@ using world::Ending;
 constexpr trace::Nanos kFirstNudge = 4 * kMillisecond;
 constexpr trace::Nanos kLongestPause = 100 * kMillisecond;
 constexpr uint32_t kTriesInPlace = 4;
-constexpr uint64_t kSchedulesThatPayOff = 16;
+constexpr uint64_t kRestoresThatPayOff = 16;
 
 // A script that is shorter is run again in less time than a fork takes.
 constexpr uint64_t kStepsWorthAFork = 20'000;
@@ -41,7 +41,7 @@ uint64_t forced_interval() {
 
 Worker::Worker(const Session& session, const Launch& launch)
     : session_(session), launch_(launch), output_(memfd_create("output", MFD_CLOEXEC)) {
-  struct stat info {};
+  struct stat info{};
   if (fstat(output_.get(), &info) != 0 || fcntl(output_.get(), F_SETFL, O_APPEND) != 0) fail_to("capture the output");
   station().output_inode = info.st_ino;
   fill(world().set_up(), session, launch);
@@ -168,25 +168,9 @@ void Worker::kill_schedule() {
 }
 
 Run Worker::outcome() const {
-  const world::World& its = world();
-  const world::Outcome& outcome = its.state().outcome;
-  const bool cut_off = broken_ && outcome.ending != Ending::kLostControl;
-  return {.ending = cut_off ? Ending::kRunning : outcome.ending,
-          .kind = outcome.kind,
-          .summary = std::string(its.journal().text(outcome.summary)),
-          .cause = outcome.cause,
-          .index = its.order().index,
-          .trace_hash = its.state().trace_hash,
-          .steps = its.scene().step,
-          .first_choice = its.state().search_began_at,
-          .preemptions = its.state().preemptions,
-          .turns_to_last_preemption = its.state().turns_to_last_preemption,
-          .delay = its.state().delay};
-}
-
-trace::Choices Worker::choices() const {
-  const world::Script& taken = world().taken();
-  return {{taken.turns.begin(), taken.turns.end()}, {taken.picks.begin(), taken.picks.end()}};
+  Run run = outcome_of(world());
+  if (broken_ && run.ending != Ending::kLostControl) run.ending = Ending::kRunning;
+  return run;
 }
 
 Run Worker::run_once(world::Mode mode, const trace::Choices& script, uint64_t index) {
@@ -242,33 +226,44 @@ void Worker::take_snapshot() {
   snapshots_->fork();
 }
 
+// A process that restores itself always starts from the checkpoint.
+bool Worker::is_better_forked() const {
+  if (world().order().mode == world::Mode::kReplay) return true;
+  if (script_steps_ == 0 || !snapshots_->wants_more()) return false;
+  return forced_interval() != 0 || script_steps_ >= kStepsWorthAFork ||
+         usual_seconds_ * trace::kSecond > kShortestPause;
+}
+
+// Setting up costs several forks' time, so it is given up for a program whose processes seldom stay for long.
+void Worker::end_stay() {
+  if (station().try_in_place)
+    failures_in_place_ = station().restores >= kRestoresThatPayOff ? 0 : failures_in_place_ + 1;
+  kill_schedule();
+}
+
 void Worker::run_order() {
   broken_ |= must_stop();  // `await_report` looks only during a schedule that takes long.
   if (broken_) return;
-  const bool may_use_snapshots = world().order().mode != world::Mode::kReplay && snapshots_->wants_more();
-  if (stays_ && may_use_snapshots && script_steps_ >= (forced_interval() != 0 ? 1 : kStepsWorthAFork)) kill_schedule();
+  const bool is_check = world().order().mode == world::Mode::kReplay;
+  if (stays_ && is_better_forked()) is_check ? kill_schedule() : end_stay();
   if (stays_) {
     snapshots_->restore_files();
     station().report = Report::kBusy;
     ++station().again;
     futex_wake(&station().again);
   } else {
-    snapshots_->restore(world().order().mode == world::Mode::kReplay);
+    snapshots_->restore(is_check);
     plan_snapshot();
-    station().try_in_place = failures_in_place_ < kTriesInPlace && world().order().mode == world::Mode::kSearch &&
-                             !world().state().searching && snapshots_->is_clean() &&
-                             station().snapshot_at == protocol::kNever && station().forks > 0;
+    station().try_in_place = failures_in_place_ < kTriesInPlace && !is_better_forked() && !world().state().searching &&
+                             snapshots_->is_clean() && station().snapshot_at == protocol::kNever && station().forks > 0;
+    station().restores = 0;
     station().report = Report::kBusy;
     snapshots_->fork();
   }
   for (await_report(); station().report == Report::kFrozen && !broken_; await_report()) take_snapshot();
   snapshot_due_ = trace::kForever;
   stays_ = station().report == Report::kOverStays;
-  if (stays_ || broken_) return;
-  // Setting up costs several forks' time, so it is given up for a program whose schedules keep reaching the kernel.
-  const bool paid_off = world().order().index - station().in_place_since >= kSchedulesThatPayOff;
-  if (station().try_in_place) failures_in_place_ = paid_off ? 0 : failures_in_place_ + 1;
-  kill_schedule();
+  if (!stays_ && !broken_) end_stay();
 }
 
 Run Worker::run(world::Mode mode, const trace::Choices& script, bool hasty) {

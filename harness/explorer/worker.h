@@ -31,7 +31,7 @@ class Worker final : public Runner {
   bool freeze(uint64_t step);
   bool has_checkpoint() const { return snapshots_ && snapshots_->has_checkpoint(); }
 
-  // Mode::kReplay uses no snapshot, and so checks a run that did.
+  // Mode::kReplay is a fork of the checkpoint, and so checks a run that was restored in any other way.
   Run run(world::Mode mode, const trace::Choices& script, bool hasty) override;
   // Follows `start`, and then makes random choices, which differ with `number`.
   Run go_on_at_random(const trace::Choices& start, uint64_t number, bool hasty);
@@ -43,7 +43,7 @@ class Worker final : public Runner {
   double usual_seconds() const { return usual_seconds_; }
   bool is_fast() const { return stays_; }
 
-  trace::Choices choices() const;
+  trace::Choices choices() const { return choices_of(world()); }
   world::World& world() override { return shared().world; }
   const world::World& world() const { return shared().world; }
   protocol::Station& station() const { return shared().station; }
@@ -59,6 +59,8 @@ class Worker final : public Runner {
   void give_order(world::Mode mode, const trace::Choices& script, uint64_t index, bool hasty);
   void start(uint64_t checkpoint_at);
   Batch run_batch(uint64_t last);
+  bool is_better_forked() const;
+  void end_stay();
   void run_order();
   void plan_snapshot();
   void take_snapshot();

@@ -96,7 +96,7 @@ struct Station {
   uint64_t last_index;
   uint64_t passed_steps;
   int32_t staying_pid;
-  uint64_t in_place_since;                        // The first schedule that it ran.
+  uint64_t restores;                              // How often it has put itself back.
   trace::FixedVector<uint64_t, 4096> racy_sites;  // Seen to race by ThreadSanitizer, or guessed at by a survey.
   AdapterRequest adapter;
   uint64_t private_device;  // Of Settings::private_folder.

@@ -4,7 +4,7 @@ find_library(RANKLE_ZYDIS Zydis REQUIRED)
 file(REAL_PATH ${RANKLE_ZYDIS} zydis)
 configure_file(${zydis} ${RANKLE_LIBRARY_DIR}/decoder COPYONLY)
 
-rankle_sources(sources ../os base arch core core/spin files entry entry/syscalls entry/threads
+rankle_sources(sources ../os base arch core core/restore core/spin files entry entry/syscalls entry/threads
     adapters/mpi adapters/openmp adapters/python adapters/sanitizers adapters/sanitizers/light adapters/tools)
 add_library(rankle_runtime SHARED ${sources})
 rankle_guest_code(rankle_runtime)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <string_view>
 
 namespace rankle::trace {
@@ -140,6 +141,16 @@ constexpr uint64_t hash_text(std::string_view text) {
   uint64_t hash = text.size();
   for (const char c : text) hash = mix(hash, static_cast<unsigned char>(c));
   return hash;
+}
+
+// Eight times as quick, with other values.
+inline uint64_t hash_bytes(uint64_t hash, std::string_view bytes) {
+  for (; bytes.size() >= sizeof(uint64_t); bytes.remove_prefix(sizeof(uint64_t))) {
+    uint64_t word = 0;
+    std::memcpy(&word, bytes.data(), sizeof word);
+    hash = mix(hash, word);
+  }
+  return mix(hash, hash_text(bytes));
 }
 
 }  // namespace rankle::trace

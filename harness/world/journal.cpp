@@ -9,7 +9,7 @@ namespace rankle::world {
 uint32_t Journal::intern_bytes(const void* bytes, uint32_t size) {
   const uint32_t words = size / 8 + 2;
   if (size == 0 || words > pool_.capacity() - pool_.size()) return 0;
-  uint32_t& bucket = buckets_[trace::hash_text({static_cast<const char*>(bytes), size}) % std::size(buckets_)];
+  uint32_t& bucket = buckets_[trace::hash_bytes(0, {static_cast<const char*>(bytes), size}) % std::size(buckets_)];
   for (uint32_t id = bucket; id != 0; id = pool_[id - 1] >> 32) {
     if (static_cast<uint32_t>(pool_[id - 1]) == size && std::memcmp(&pool_[id], bytes, size) == 0) return id;
   }

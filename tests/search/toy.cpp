@@ -82,17 +82,9 @@ class Machine::State {
     }
     world.judge_hang();
     world.conclude();
-    return {.ending = world.state().outcome.ending,
-            .kind = world.state().outcome.kind,
-            .cause = world.state().outcome.cause,
-            .index = world.order().index,
-            .trace_hash = world.state().trace_hash,
-            .steps = world.scene().step,
-            .first_choice = world.state().search_began_at,
-            .preemptions = world.state().preemptions,
-            .turns_to_last_preemption = world.state().turns_to_last_preemption,
-            .choices = {{world.taken().turns.begin(), world.taken().turns.end()},
-                        {world.taken().picks.begin(), world.taken().picks.end()}}};
+    explorer::Run run = explorer::outcome_of(world);
+    run.choices = explorer::choices_of(world);
+    return run;
   }
 
   uint64_t outcome() const {

@@ -49,6 +49,26 @@ bool only_names_memory(const ZydisDecodedInstruction& decoded) {
   return category == ZYDIS_CATEGORY_NOP || category == ZYDIS_CATEGORY_WIDENOP || category == ZYDIS_CATEGORY_PREFETCH;
 }
 
+// Operands cost as much to decode as the rest. It is false only for common instructions that name no memory.
+bool may_use_memory(const ZydisDecodedInstruction& decoded) {
+  constexpr int kRegisters = 3;
+  const bool has_modrm = (decoded.attributes & ZYDIS_ATTRIB_HAS_MODRM) != 0;
+  if (has_modrm && decoded.raw.modrm.mod != kRegisters) return true;
+  switch (decoded.meta.category) {
+    case ZYDIS_CATEGORY_BINARY:
+    case ZYDIS_CATEGORY_CALL:
+    case ZYDIS_CATEGORY_COND_BR:
+    case ZYDIS_CATEGORY_LOGICAL:
+    case ZYDIS_CATEGORY_POP:
+    case ZYDIS_CATEGORY_PUSH:
+    case ZYDIS_CATEGORY_RET:
+    case ZYDIS_CATEGORY_UNCOND_BR:
+      return false;
+    default:
+      return decoded.mnemonic != ZYDIS_MNEMONIC_MOV || !has_modrm;  // The others may hold a whole address.
+  }
+}
+
 void add_memory(const ZydisDecodedInstruction& decoded, const ZydisDecodedOperand& operand, Instruction& instruction) {
   MemoryOperand memory{.displacement = operand.mem.disp.value,
                        .base = context_index(operand.mem.base),
@@ -107,13 +127,15 @@ Instruction decode(uintptr_t address) {
   Instruction instruction{.address = address};
   // Zydis reads no byte past the instruction's end.
   if (!ZYAN_SUCCESS(zydis.decode_instruction(&zydis.decoder, &state, reinterpret_cast<const void*>(address),
-                                             ZYDIS_MAX_INSTRUCTION_LENGTH, &decoded)) ||
-      !ZYAN_SUCCESS(zydis.decode_operands(&zydis.decoder, &state, &decoded, operands, decoded.operand_count)))
+                                             ZYDIS_MAX_INSTRUCTION_LENGTH, &decoded)))
+    return instruction;
+  const uint8_t count = may_use_memory(decoded) ? decoded.operand_count : 0;
+  if (count > 0 && !ZYAN_SUCCESS(zydis.decode_operands(&zydis.decoder, &state, &decoded, operands, count)))
     return instruction;
   instruction.first_byte = *reinterpret_cast<const char*>(address);
   instruction.size = decoded.length;
   instruction.kind = kind_of(decoded);
-  for (const ZydisDecodedOperand& operand : std::span(operands, decoded.operand_count)) {
+  for (const ZydisDecodedOperand& operand : std::span(operands, count)) {
     if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY) add_memory(decoded, operand, instruction);
   }
   instruction.locked = (decoded.attributes & ZYDIS_ATTRIB_HAS_LOCK) != 0 ||

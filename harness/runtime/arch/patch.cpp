@@ -18,6 +18,8 @@ using namespace std::string_view_literals;
 constexpr uintptr_t kArenaSize = 1 << 20;
 constexpr uintptr_t kReach = 1 << 30;  // Half a jump's, so that a stub reaches what its place did.
 
+uint64_t installed;
+
 // Like code, this is never writable, and so is not put back between schedules.
 struct Arenas {
   uint64_t count;
@@ -115,7 +117,12 @@ Code& Code::illegal() { return bytes("\x06"sv); }  // push %es
 
 void Code::install_in_writable_memory() const { std::memcpy(reinterpret_cast<void*>(address_), bytes_, size_); }
 
-bool Code::install() const { return !failed_ && write_code(address_, bytes_, size_); }
+bool Code::install() const {
+  ++installed;
+  return !failed_ && write_code(address_, bytes_, size_);
+}
+
+uint64_t patches_made() { return installed; }
 
 uintptr_t room_near(uintptr_t address) {
   for (const AddressRange& arena : all_arenas()) {

@@ -1,7 +1,4 @@
 // Changing the program's code.
-//
-// Nothing here leaves a trace in the kernel that a process which is restored in place would have to put back: patches,
-// and the room that their stubs have taken, stay from one of its schedules to the next.
 #pragma once
 
 #include <cstdint>
@@ -49,6 +46,9 @@ class Code {
   bool failed_ = false;
   char bytes_[kCapacity];
 };
+
+// A process that is restored in place cannot take a patch back, nor the room of its stub.
+uint64_t patches_made();
 
 // Room for Code::kCapacity bytes of a stub, within a short jump of `address` and of its module. 0 if there is none.
 uintptr_t room_near(uintptr_t address);

@@ -104,12 +104,25 @@ FUNCTION(memchr)
   xor %eax, %eax
 END
 
+// Aligned blocks never reach into the next page.
 FUNCTION(strlen)
-  mov $-1, %rax
+  mov %rdi, %rax
+  mov %edi, %ecx
+  and $-16, %rax
+  and $15, %ecx
+  mov $-1, %esi
+  shl %cl, %esi
 1:
-  inc %rax
-  cmpb $0, (%rdi,%rax)
-  jne 1b
+  pxor %xmm0, %xmm0
+  pcmpeqb (%rax), %xmm0
+  pmovmskb %xmm0, %edx
+  add $16, %rax
+  and %esi, %edx
+  mov $-1, %esi
+  jz 1b
+  bsf %edx, %edx
+  lea -16(%rax,%rdx), %rax
+  sub %rdi, %rax
 END
 
 .section .note.GNU-stack, "", @progbits

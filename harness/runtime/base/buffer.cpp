@@ -6,8 +6,6 @@
 #include <cerrno>
 #include <cstring>
 
-#include "trace/op.h"
-
 namespace rankle::runtime {
 namespace {
 
@@ -55,15 +53,6 @@ bool File::write(std::string_view bytes) const {
     bytes.remove_prefix(count);
   }
   return is_open();
-}
-
-uint64_t hash_bytes(uint64_t hash, std::string_view bytes) {
-  for (; bytes.size() >= sizeof(uint64_t); bytes.remove_prefix(sizeof(uint64_t))) {
-    uint64_t word = 0;
-    std::memcpy(&word, bytes.data(), sizeof word);
-    hash = trace::mix(hash, word);
-  }
-  return trace::mix(hash, trace::hash_text(bytes));
 }
 
 }  // namespace rankle::runtime

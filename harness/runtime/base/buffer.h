@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "runtime/base/syscall.h"
+#include "trace/op.h"
 
 namespace rankle::runtime {
 
@@ -57,6 +58,6 @@ std::string_view bytes_of(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
-uint64_t hash_bytes(uint64_t hash, std::string_view bytes);
+using trace::hash_bytes;
 
 }  // namespace rankle::runtime

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include <charconv>
 #include <cstring>
@@ -23,9 +24,10 @@ struct Mapping {
       return number;
     };
     range = {take_number('-', 16), take_number(' ', 16)};
-    const std::string_view rights = take_item(line, ' ');
-    writable = rights.starts_with("rw");
-    shared = rights.ends_with('s');
+    const std::string_view letters = take_item(line, ' ');
+    rights = (contains(letters, "r") ? PROT_READ : 0) | (contains(letters, "w") ? PROT_WRITE : 0) |
+             (contains(letters, "x") ? PROT_EXEC : 0);
+    shared = letters.ends_with('s');
     offset = take_number(' ', 16);
     device = take_number(':', 16) << 32;
     device |= take_number(' ', 16);
@@ -33,10 +35,11 @@ struct Mapping {
     path = {std::find_if(line.begin(), line.end(), [](char c) { return c != ' '; }), line.end()};
   }
 
+  bool writable() const { return (rights & PROT_READ) != 0 && (rights & PROT_WRITE) != 0; }
   bool is_rankles() const { return path.starts_with("/memfd:rankle-"); }
 
   AddressRange range;
-  bool writable;
+  int rights;
   bool shared;
   uint64_t offset;
   uint64_t device;

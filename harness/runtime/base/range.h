@@ -16,6 +16,7 @@ struct AddressRange {
   uintptr_t size() const { return end - begin; }
   bool empty() const { return begin >= end; }
   bool holds(uintptr_t address) const { return address >= begin && address < end; }
+  bool operator==(const AddressRange&) const = default;
 };
 
 }  // namespace rankle::runtime

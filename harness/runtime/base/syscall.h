@@ -11,9 +11,16 @@ namespace rankle::runtime {
 // The one place with a `syscall` instruction. Returns the result, or minus errno.
 extern "C" long rankle_syscall(long a, long b, long c, long d, long e, long f, long number);
 
-// Set while a schedule runs in memory that will be put back without a fork. The first call that reaches the kernel
-// gives that up.
-extern void (*before_real_syscall)(long number);
+struct RealCall {
+  long run() const { return rankle_syscall(arg[0], arg[1], arg[2], arg[3], arg[4], arg[5], number); }
+
+  long number;
+  long arg[6];
+};
+
+// Set while a schedule runs in a process that will be put back without a fork. It makes each call, and keeps track of
+// what must be undone.
+extern long (*tracked_syscall)(const RealCall& call);
 
 template <class T>
 long to_register(T value) {
@@ -29,14 +36,13 @@ long to_register(T value) {
 // For calls that leave nothing behind in the kernel.
 template <class... Args>
 long traceless_sys(long number, Args... args) {
-  const long values[6] = {to_register(args)...};
-  return rankle_syscall(values[0], values[1], values[2], values[3], values[4], values[5], number);
+  return RealCall{number, {to_register(args)...}}.run();
 }
 
 template <class... Args>
 long sys(long number, Args... args) {
-  if (before_real_syscall != nullptr) before_real_syscall(number);
-  return traceless_sys(number, args...);
+  const RealCall call{number, {to_register(args)...}};
+  return tracked_syscall != nullptr ? tracked_syscall(call) : call.run();
 }
 
 }  // namespace rankle::runtime

@@ -41,7 +41,6 @@ void add_point(const Module& module, uint64_t site) {
     return;
   // After a rebuild, or in another program, there may be anything at that address.
   for_each_access(module, {address, address + 1}, [&](const Instruction& instruction) {
-    sys(SYS_getpid);  // The table is put back between schedules and code is not, so the next one must be forked.
     const uintptr_t stub = room_near(address);
     Place* place = add_place(instruction, site);
     if (place == nullptr || stub == 0 || !Code(stub).moved(instruction).jump(instruction.end()).install() ||
@@ -95,7 +94,6 @@ void step_twice(const Place& place, MemoryUse use, const ucontext_t& context) {
 }
 
 void retire(const Place& place) {
-  sys(SYS_getpid);  // As above.
   Code(place.instruction.address).bytes({&place.instruction.first_byte, 1}).install();
   note_unsearched(Text("An instruction that uses shared memory was a scheduling point only the first ", kMostUses,
                        " times in a schedule."),

@@ -12,8 +12,6 @@
 
 namespace rankle::runtime {
 
-void (*before_real_syscall)(long number);
-
 namespace {
 
 using world::Timer;

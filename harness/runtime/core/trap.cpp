@@ -10,9 +10,9 @@
 #include "runtime/arch/syscalls.h"
 #include "runtime/base/real.h"
 #include "runtime/core/call.h"
-#include "runtime/core/in_place.h"
 #include "runtime/core/page_guard.h"
-#include "runtime/core/shortcut.h"
+#include "runtime/core/restore/in_place.h"
+#include "runtime/core/restore/shortcut.h"
 #include "runtime/core/signals.h"
 #include "runtime/core/trap_filter.h"
 
@@ -28,7 +28,7 @@ namespace {
 
 void make_call(long number, ucontext_t& context) {
   Syscall call = call_in(context, number);
-  if (runs_in_place() && !is_loader_call(context)) add_shortcut(call);
+  if (!is_loader_call(context)) note_trapped_call(call);
   syscall_register(context) = dispatch_guarded(call);
 }
 

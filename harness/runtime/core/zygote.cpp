@@ -6,7 +6,7 @@
 #include "runtime/base/syscall.h"
 #include "runtime/core/carrier.h"
 #include "runtime/core/hooks.h"
-#include "runtime/core/in_place.h"
+#include "runtime/core/restore/in_place.h"
 #include "runtime/core/trap.h"
 
 namespace rankle::runtime {

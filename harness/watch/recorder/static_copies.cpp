@@ -15,7 +15,7 @@
 #include "watch/recorder/recorder.h"
 
 // The patcher and the ELF reader make their system calls through these.
-void (*rankle::runtime::before_real_syscall)(long number) = nullptr;
+long (*rankle::runtime::tracked_syscall)(const RealCall& call) = nullptr;
 long rankle::runtime::rankle_syscall(long a, long b, long c, long d, long e, long f, long number) {
   const long result = syscall(number, a, b, c, d, e, f);
   return result == -1 ? -errno : result;

@@ -11,7 +11,7 @@ namespace {
 constexpr int kMostRecords = 64;  // For one command: each has other inputs.
 
 uint64_t hash_words(uint64_t hash, char* const* words) {
-  for (; words != nullptr && *words != nullptr; ++words) hash = trace::mix(hash, trace::hash_text(*words));
+  for (; words != nullptr && *words != nullptr; ++words) hash = hash_bytes(hash, *words);
   return trace::mix(hash, 1);
 }
 

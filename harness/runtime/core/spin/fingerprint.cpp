@@ -4,6 +4,7 @@
 
 #include "runtime/arch/context.h"
 #include "runtime/base/maps.h"
+#include "runtime/base/page_map.h"
 #include "runtime/core/hooks.h"
 #include "runtime/core/spin/spin.h"
 #include "runtime/core/steps.h"
@@ -14,10 +15,6 @@ namespace {
 
 constexpr uintptr_t kRuntimeFrames = 1 << 16;      // What the runtime may have left below the program's stack.
 constexpr uintptr_t kShadow = uintptr_t{1} << 36;  // No mapping of the program itself is as large.
-
-// Bits of /proc/PID/pagemap; see the kernel's admin-guide/mm/pagemap.rst.
-constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;
-constexpr uint64_t kFileOrShared = uint64_t{1} << 61;
 
 // Only one actor runs at a time, and a thread's stack may be too small for these.
 char lines[8192];
@@ -36,11 +33,15 @@ class Hasher {
 
   void add(const Mapping& mapping) {
     const auto [begin, end] = mapping.range;
-    if (!mapping.writable || end - begin >= kShadow || mapping.is_rankles()) return;
+    if (!mapping.writable() || end - begin >= kShadow || mapping.is_rankles() || begin == protocol::kRestorerAddress)
+      return;
     if (sanitizers::has_thread_sanitizer() && !mapping.shared && !sanitizers::is_program_memory(begin)) return;
-    for (uintptr_t page = begin; page < end; page += std::size(page_entries) * kPageSize) {
-      add_pages(page, std::min((end - page) / kPageSize, std::size(page_entries)), mapping.shared);
-    }
+    const bool is_read =
+        PageMap(pagemap_, page_entries).for_each_page(mapping.range, [&](uintptr_t page, uint64_t entry) {
+          if ((mapping.shared || (entry & PageMap::kFileOrShared) == 0) && !is_runtime_memory(page)) add_page(page);
+          return true;
+        });
+    if (!is_read) hash_ = trace::mix(hash_, ++failures_);  // What cannot be read never repeats.
   }
 
   // Zeroes add nothing, so it does not matter whether a page of them has been touched yet.
@@ -53,19 +54,6 @@ class Hasher {
   }
 
  private:
-  void add_pages(uintptr_t first, size_t count, bool shared) {
-    const auto size = static_cast<long>(count * sizeof(uint64_t));
-    if (sys(SYS_pread64, pagemap_, page_entries, size, first / kPageSize * sizeof(uint64_t)) != size) {
-      hash_ = trace::mix(hash_, ++failures_);  // What cannot be read never repeats.
-      return;
-    }
-    for (size_t i = 0; i < count; ++i) {
-      const bool written =
-          (page_entries[i] & kPresentOrSwapped) != 0 && (shared || (page_entries[i] & kFileOrShared) == 0);
-      if (written && !is_runtime_memory(first + i * kPageSize)) add_page(first + i * kPageSize);
-    }
-  }
-
   // PyTorch's heap is hundreds of megabytes, so this goes as fast as memory does. A page of zeroes still adds nothing.
   void add_page(uintptr_t page) {
     const bool has_bytecode = bytecode_.begin < page + kPageSize && page < bytecode_.end;

@@ -105,7 +105,7 @@ void find_by_name_again(const OpenFile& file) {
 bool save_descriptor(int fd) {
   const DescriptorKind kind = known_kind(fd);
   if (kind == DescriptorKind::kClosed || kind == DescriptorKind::kOutput || protocol::is_reserved(fd)) return true;
-  struct stat info {};
+  struct stat info{};
   if (sys(SYS_fstat, fd, &info) != 0) return true;
   if (!S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode))
     return kind != DescriptorKind::kChannel || !descriptor(fd).stateful;
@@ -124,10 +124,10 @@ bool save_descriptor(int fd) {
 bool save_mapping(const Mapping& mapping, const File& memory) {
   const bool is_nameless = mapping.path.ends_with(" (deleted)");
   if (mapping.is_rankles()) return true;
-  if (mapping.shared && !is_nameless) return !mapping.writable || is_put_back(mapping.path);
+  if (mapping.shared && !is_nameless) return !mapping.writable() || is_put_back(mapping.path);
   // Cutting a file short also takes away the pages that were copied from it, such as a library's relocations.
   if (!mapping.shared && !is_put_back(mapping.path)) return true;
-  if (saved().regions.full() || (mapping.shared && !mapping.writable)) return false;
+  if (saved().regions.full() || (mapping.shared && !mapping.writable())) return false;
   const auto [begin, end] = mapping.range;
   return keep(memory, begin, end - begin, saved().regions.push_back({begin}).content);
 }

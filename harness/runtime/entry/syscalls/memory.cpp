@@ -4,7 +4,7 @@
 #include <cerrno>
 
 #include "runtime/base/real.h"
-#include "runtime/core/in_place.h"
+#include "runtime/core/points.h"
 #include "runtime/core/random_instructions.h"
 #include "runtime/core/steps.h"
 #include "runtime/entry/syscalls/descriptors.h"
@@ -24,7 +24,8 @@ long map(const Syscall& call) {
   if ((call.arg[3] & MAP_ANONYMOUS) == 0) step_to_read(call, call.integer(4));
   // A shared mapping must show what is written to the file later.
   if ((call.arg[3] & (MAP_ANONYMOUS | MAP_SHARED)) == MAP_SHARED) make_private(call.integer(4), kLargestCopyToMap);
-  const long result = change_mappings(call);
+  points::note_mapping(call.integer(2), call.integer(3));
+  const long result = call.run();
   if (result >= 0 && (call.arg[3] & MAP_SHARED) != 0 && (call.arg[2] & PROT_WRITE) != 0) {
     hold_kernel_state();
     shared_address = result;
@@ -44,7 +45,7 @@ long unmap(const Syscall& call) {
 long protect(const Syscall& call) {
   const auto begin = static_cast<uintptr_t>(call.arg[0]);
   if (call.arg[2] == PROT_READ) take_over_random_instructions({begin, begin + call.arg[1]});
-  return change_mappings(call);
+  return call.run();
 }
 
 long advise(const Syscall& call) {
@@ -95,10 +96,9 @@ Answer on_memory_call(Syscall& call) {
       return unmap(call);
     case SYS_madvise:
       return advise(call);
-    case SYS_brk:
-      return change_mappings(call);
     case SYS_mprotect:
       return protect(call);
+    case SYS_brk:
     case SYS_mincore:
     case SYS_mlock:
     case SYS_mlock2:

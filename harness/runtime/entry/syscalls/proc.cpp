@@ -4,6 +4,7 @@
 
 #include <charconv>
 
+#include "os/path_table.h"
 #include "runtime/base/buffer.h"
 #include "runtime/base/words.h"
 #include "runtime/core/carrier.h"
@@ -21,6 +22,13 @@ bool translate_proc_path(std::string_view path, Text<256>& real) {
   if (path.starts_with("/task/")) path.remove_prefix(std::min(path.find('/', 6), path.size()));
   real << "/proc/" << the_world().processes()[process].real_pid << path;
   return true;
+}
+
+bool shows_this_process(std::string_view path) {
+  if (os::is_under(path, "/dev/fd") || path.starts_with("/dev/std") || path == "/proc") return true;
+  if (!path.starts_with("/proc/")) return false;
+  path.remove_prefix(6);
+  return path.starts_with("self") || path.starts_with("thread-self") || (path[0] >= '0' && path[0] <= '9');
 }
 
 void disguise_stat(int fd, std::string_view path) {

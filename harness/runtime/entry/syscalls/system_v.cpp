@@ -6,7 +6,7 @@
 #include <cerrno>
 
 #include "runtime/base/buffer.h"
-#include "runtime/core/in_place.h"
+#include "runtime/core/points.h"
 #include "runtime/core/steps.h"
 #include "runtime/entry/syscalls/channels.h"
 #include "runtime/entry/syscalls/clock.h"
@@ -69,8 +69,8 @@ long attach(const Syscall& call) {
   const long access =
       PROT_READ | ((flags & SHM_RDONLY) != 0 ? 0 : PROT_WRITE) | ((flags & SHM_EXEC) != 0 ? PROT_EXEC : 0);
   const long placing = wanted == 0 ? 0 : (flags & SHM_REMAP) != 0 ? MAP_FIXED : MAP_FIXED_NOREPLACE;
-  const long address = change_mappings(
-      {SYS_mmap, {wanted, static_cast<long>(segment->size), access, MAP_SHARED | placing, file.fd(), 0}, call.context});
+  points::note_mapping(static_cast<int>(access), MAP_SHARED);
+  const long address = sys(SYS_mmap, wanted, segment->size, access, MAP_SHARED | placing, file.fd(), 0);
   if (address < 0) return address == -EEXIST ? -EINVAL : address;
   hold_kernel_state();
   objects().attach(local.process, address, *segment);

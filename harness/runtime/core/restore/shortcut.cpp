@@ -1,10 +1,11 @@
-#include "runtime/core/shortcut.h"
+#include "runtime/core/restore/shortcut.h"
 
 #include <gnu/libc-version.h>
 
 #include "runtime/arch/context.h"
 #include "runtime/arch/syscalls.h"
 #include "runtime/base/elf.h"
+#include "runtime/core/page_guard.h"
 
 namespace rankle::runtime {
 
@@ -13,14 +14,19 @@ Syscall call_in(ucontext_t& context, long number) {
   return {number, {a, b, c, d, e, f}, &context};
 }
 
-void add_shortcut(const Syscall& call) {
-  if (Module::at(call.site()) == Module::at(gnu_get_libc_version)) jump_from_syscall(call.site(), call.number);
+void Shortcuts::note(const Syscall& call) {
+  if (sites_.full() || std::ranges::find(sites_, call.site(), &Site::after) != sites_.end()) return;
+  if (Module::at(call.site()) == Module::at(gnu_get_libc_version)) sites_.push_back({call.site(), call.number});
+}
+
+void Shortcuts::add() {
+  for (; added_ < sites_.size(); ++added_) jump_from_syscall(sites_[added_].after, sites_[added_].number);
 }
 
 extern "C" void rankle_shortcut_call(ucontext_t* context) {
   context->uc_mcontext.fpregs = nullptr;
   Syscall call = call_in(*context, syscall_register(*context));
-  syscall_register(*context) = dispatch(call);
+  syscall_register(*context) = dispatch_guarded(call);
 }
 
 }  // namespace rankle::runtime
