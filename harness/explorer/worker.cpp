@@ -63,7 +63,10 @@ void Worker::give_order(world::Mode mode, const trace::Choices& script, uint64_t
   std::sort(order.script.picks.begin(), order.script.picks.end(),
             [](const auto& a, const auto& b) { return std::tie(a.actor, a.ordinal) < std::tie(b.actor, b.ordinal); });
   script_steps_ = 0;
-  for (const trace::Turn& turn : script.turns) script_steps_ += turn.steps;
+  for (const trace::Turn& turn : script.turns) {
+    if (turn.steps >= trace::Turn::kEndless) break;  // No snapshot can lie beyond it.
+    script_steps_ += turn.steps;
+  }
   // They grow during a search.
   if (has_checkpoint() && world().settings().passed_races.size() != session_.options.passed_races.size())
     snapshots_->drop_all_but_checkpoint();

@@ -1,5 +1,6 @@
 #include "runtime/core/restore/in_place.h"
 
+#include <linux/futex.h>
 #include <sched.h>
 #include <sys/mman.h>
 
@@ -101,6 +102,8 @@ bool needs_no_undoing(const RealCall& call) {
     case SYS_unlinkat:
     case SYS_utimensat:
       return true;
+    case SYS_futex:  // The unwinder's pthread_once ends with this.
+      return call.arg[1] == FUTEX_WAKE_PRIVATE;
     case SYS_prlimit64:
       return call.arg[2] == 0;
     default:
