@@ -230,8 +230,9 @@ void Worker::take_snapshot() {
 }
 
 // A process that restores itself always starts from the checkpoint.
-bool Worker::is_better_forked() const {
-  if (world().order().mode == world::Mode::kReplay) return true;
+bool Worker::is_better_forked() {
+  // A survey patches the code.
+  if (world().order().mode == world::Mode::kReplay || world().searcher().race_finder().is_on()) return true;
   if (script_steps_ == 0 || !snapshots_->wants_more()) return false;
   return forced_interval() != 0 || script_steps_ >= kStepsWorthAFork ||
          usual_seconds_ * trace::kSecond > kShortestPause;

@@ -59,7 +59,7 @@ class Worker final : public Runner {
   void give_order(world::Mode mode, const trace::Choices& script, uint64_t index, bool hasty);
   void start(uint64_t checkpoint_at);
   Batch run_batch(uint64_t last);
-  bool is_better_forked() const;
+  bool is_better_forked();
   void end_stay();
   void run_order();
   void plan_snapshot();

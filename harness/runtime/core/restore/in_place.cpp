@@ -59,12 +59,14 @@ bool needs_no_undoing(const RealCall& call) {
   switch (call.number) {
     case SYS_access:
     case SYS_chmod:
+    case SYS_chown:
     case SYS_clock_getres:
     case SYS_clock_gettime:
     case SYS_faccessat:
     case SYS_faccessat2:
     case SYS_fadvise64:
     case SYS_fchmodat:
+    case SYS_fchownat:
     case SYS_fstat:
     case SYS_fstatfs:
     case SYS_getcwd:
@@ -75,6 +77,7 @@ bool needs_no_undoing(const RealCall& call) {
     case SYS_getrlimit:
     case SYS_gettid:
     case SYS_getuid:
+    case SYS_lchown:
     case SYS_link:
     case SYS_linkat:
     case SYS_lstat:

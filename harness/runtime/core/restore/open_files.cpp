@@ -123,6 +123,7 @@ std::optional<long> OpenFiles::use(const RealCall& call) {
       return is_old(call.arg[0]) || is_old(call.arg[1]) ? std::nullopt : std::optional(call.run());
     case SYS_fallocate:
     case SYS_fchmod:
+    case SYS_fchown:
     case SYS_fdatasync:
     case SYS_flock:
     case SYS_fsync:
