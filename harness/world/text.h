@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstdint>
 #include <string_view>
@@ -17,10 +18,9 @@ class Text {
   }
 
   Text& operator<<(std::string_view part) {
-    for (const char c : part) {
-      if (size_ < kCapacity - 1) chars_[size_++] = c;
-    }
-    chars_[size_] = '\0';
+    const auto count = static_cast<uint32_t>(std::min<size_t>(part.size(), kCapacity - 1 - size_));
+    std::copy_n(part.data(), count, chars_ + size_);
+    truncate(size_ + count);
     return *this;
   }
 
@@ -40,7 +40,8 @@ class Text {
   void truncate(uint32_t size) { chars_[size_ = size] = '\0'; }
   uint32_t size() const { return size_; }
   const char* c_str() const { return chars_; }
-  std::string_view view() const { return {chars_, size_}; }
+  // The bound lets GCC see that a copy of it stays within the array.
+  std::string_view view() const { return {chars_, std::min(size_, kCapacity - 1)}; }
   operator std::string_view() const { return view(); }  // NOLINT(google-explicit-constructor)
 
  private:

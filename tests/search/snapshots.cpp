@@ -32,9 +32,13 @@ void take_steps(int count) {
   for (int step = 0; step < count; step += 2) const std::lock_guard lock(mutex);
 }
 
+void count_start_up() {
+  if (tally != nullptr) std::ofstream(std::exchange(tally, nullptr), std::ios::app) << '.';
+}
+
 // Two threads take turns, and the search begins.
 void work(int steps = 4) {
-  if (tally != nullptr) std::ofstream(std::exchange(tally, nullptr), std::ios::app) << '.';
+  count_start_up();
   const std::jthread other(take_steps, steps);
   take_steps(steps);
 }
@@ -208,6 +212,20 @@ BEHAVIOUR(touched_file) {
   });
   CHECK(fs::remove(scratch()));
   fs::rename("kept", "moved");
+}
+
+BEHAVIOUR(touched_shared_file) {
+  const int fd = open(scratch().c_str(), O_RDWR | O_CREAT, 0600);
+  int ends[2];
+  CHECK(pipe(ends) == 0);
+  count_start_up();
+  if (fork() == 0) _exit(close(ends[1]) + static_cast<int>(read(ends[0], ends, 1)));
+  in_rounds([&](char) {
+    const auto before = fs::last_write_time(scratch());
+    usleep(1000);
+    CHECK(futimens(fd, nullptr) == 0 && fs::last_write_time(scratch()) > before);
+  });
+  CHECK(fs::remove(scratch()) && close(ends[1]) == 0 && wait(nullptr) > 0);
 }
 
 BEHAVIOUR(sealed) {

@@ -9,6 +9,7 @@ import pytest
 KEPT = [
     *("scratch_file", "users_file", "nameless_file", "memory_file", "shared_memory", "mapped_file"),
     *("children", "program", "library", "socket_file", "folder", "start_time", "touched_file"),
+    "touched_shared_file",
 ]
 
 

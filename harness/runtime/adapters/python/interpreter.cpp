@@ -85,7 +85,9 @@ void append_text(const Object* text, Text<1024>& out) {
   const Layout& layout = *interpreter.layout;
   const void* letters = !compact ? field<void*>(text, layout.compact_text)
                                  : &field<char>(text, ascii ? layout.ascii_text : layout.compact_text);
-  for (size_t i = 0; letters != nullptr && i < field<size_t>(text, layout.object_length()); ++i) {
+  const size_t length = letters != nullptr ? field<size_t>(text, layout.object_length()) : 0;
+  if (ascii) return void(out << std::string_view(static_cast<const char*>(letters), length));
+  for (size_t i = 0; i < length; ++i) {
     append_utf8(width == 1   ? field<uint8_t>(letters, i)
                 : width == 2 ? field<uint16_t>(letters, 2 * i)
                              : field<uint32_t>(letters, 4 * i),

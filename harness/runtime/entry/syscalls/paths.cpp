@@ -183,6 +183,19 @@ long change_path(const Syscall& call, const PathCall& shape, const Path& path) {
   return result;
 }
 
+// Linux knows no path for a file that has been removed, even if a snapshot has since brought it back.
+long set_times_by_descriptor(const Syscall& call, int fd) {
+  auto& world = the_world();
+  const ObjectId file = object_of_file(fd);
+  step_on_file(call, file, Access::kWrite);
+  const long result = note_result(run_privately(call), file);
+  if (result != 0) return result;
+  note_content_changed(file);
+  world.note_progress();
+  if (call.arg[2] != 0) world.file(file).modified = kForever;
+  return 0;
+}
+
 [[gnu::noinline]] long handle(Syscall call, const PathCall& shape) {
   const char* given = call.pointer<const char>(shape.target.path);
   const int directory = directory_argument(call, shape.target.folder);
@@ -190,6 +203,9 @@ long change_path(const Syscall& call, const PathCall& shape, const Path& path) {
     return finish_read(call, directory < 0 ? kNone : step_to_read(call, directory));  // fstat
   }
   const Path path(directory, given);
+  const bool is_on_file = given == nullptr && descriptor(directory).kind == DescriptorKind::kFile;
+  if (call.number == SYS_utimensat && is_on_file && path.view().ends_with(" (deleted)"))
+    return set_times_by_descriptor(call, directory);
   Text<256> real;
   if (translate_proc_path(path, real)) call.arg[shape.target.path] = to_register(real.c_str());
   if (shape.effect == Effect::kOpen) {
