@@ -85,7 +85,9 @@ Inquiry inquire(const Session& session, const Launch& launch, const std::functio
 
   Launch finishing = launch;
   finishing.must_finish = true;
-  Replayed replayed = replay_in_detail(session, finishing, Mode::kReplay, run.choices);
+  Launch explaining = finishing;
+  explaining.journalled_steps = run.journalled_steps;
+  Replayed replayed = replay_in_detail(session, explaining, Mode::kReplay, run.choices);
   trace::Finding& finding = replayed.finding;
   if (replayed.run.ending == Ending::kRunning) {
     finding = {

@@ -38,6 +38,7 @@ void fill(world::Settings& settings, const Session& session, const Launch& launc
   settings.light = launch.light;
   settings.worker = launch.id;
   settings.stop_at = launch.stop_at;
+  settings.journalled_steps = launch.journalled_steps;
   for (const std::string& fault : options.faults) settings.faults.push_back(trace::parse_fault(fault));
   settings.racy_sites.assign(options.racy_sites);
   copy_text(settings.python_packages, fmt::format("{}", fmt::join(options.python_packages, ",")));

@@ -15,6 +15,7 @@ struct Launch {
   bool must_finish = false;     // It explains a finding, so only a second interrupt stops it.
   uint64_t snapshot_bytes = 0;  // For those beyond the checkpoint.
   uint64_t stop_at = UINT64_MAX;
+  uint64_t journalled_steps = 0;
   uint64_t most_steps = UINT64_MAX;  // Below --max-steps.
 };
 

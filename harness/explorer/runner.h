@@ -15,6 +15,7 @@ struct Run {
   uint64_t index = 0;
   uint64_t trace_hash = 0;
   uint64_t steps = 0;
+  uint64_t journalled_steps = 0;
   uint64_t first_choice = 0;  // The index of the step at which `choices` begin.
   uint32_t preemptions = 0;
   uint32_t turns_to_last_preemption = 0;
@@ -32,6 +33,7 @@ inline Run outcome_of(const world::World& world) {
           .index = world.order().index,
           .trace_hash = world.state().trace_hash,
           .steps = world.scene().step,
+          .journalled_steps = world.state().journalled_steps,
           .first_choice = world.state().search_began_at,
           .preemptions = world.state().preemptions,
           .turns_to_last_preemption = world.state().turns_to_last_preemption,

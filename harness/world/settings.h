@@ -41,6 +41,7 @@ struct Settings {
   bool trap_by_seccomp;  // For rr, and for kernels without Syscall User Dispatch.
   uint32_t worker;       // Never show it to the program.
   uint64_t stop_at;      // The step before which the running thread stops for a debugger, or UINT64_MAX.
+  uint64_t journalled_steps;  // At the end of the run, or 0 if that is not known.
   FixedVector<trace::Fault, 16> faults;
   FixedVector<uint64_t, 4096> racy_sites;
   FixedVector<uint64_t, trace::kMostPassedRaces> passed_races;

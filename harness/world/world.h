@@ -91,6 +91,7 @@ struct Progress {
   uint64_t search_began_at = 0;
   uint64_t epoch = 0;       // Counts changes that a polling loop could be waiting for.
   uint32_t idle_polls = 0;  // The most that one actor has made since the last of them.
+  uint64_t journalled_steps = 0;  // Whether this run keeps a journal or not.
   uint32_t busy_steps = 0;  // Since time last passed because everybody waited.
   Nanos last_progress = 0;
   Nanos idle_since = 0;
@@ -275,6 +276,8 @@ class World {
   LibraryDepth library_depth();
   // Whether all schedules are being run, so that nothing may be left to a share of them.
   bool is_proving() const { return order_.strategy == search::Strategy::kExhaustive && state_.searcher_on; }
+  // Whether a detailed run keeps the present step. Further rounds of a polling loop would only push its history out.
+  bool is_journalled() const { return state_.idle_polls <= kJournalledPolls; }
   // Something changed that a polling loop could be waiting for.
   void note_progress() {
     ++state_.epoch;
@@ -355,6 +358,7 @@ class World {
   friend struct Checkpoint;
   static constexpr uint32_t kBuckets = 1 << 18;
   static constexpr uint32_t kStepsPerTick = 1024;
+  static constexpr uint32_t kJournalledPolls = 24;
   using Timers = FixedVector<ActorId, trace::kMaxActors>;
 
   ObjectId look_up_or_add(ObjectKind kind, ProcessId scope, uint64_t name);
@@ -380,6 +384,7 @@ class World {
     ++actors_[actor].streak;
     ++actors_[actor].steps;
     ++scene_.step;
+    state_.journalled_steps += is_journalled() ? 1 : 0;
   }
 
   void start_timer(ActorId actor, Nanos deadline, Timer timer);

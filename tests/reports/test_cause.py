@@ -1,5 +1,6 @@
 """What rankle works out about a finding by running it again: its odds, its window, and its fewest preemptions."""
 
+import json
 import pytest
 
 
@@ -34,6 +35,8 @@ def test_a_lost_update_after_a_million_steps_keeps_few_preemptions(rankle, accou
     assert found.finding["critical_pair"]["first"]["index"] > 1_000_000
     assert found.finding["preemptions"] <= 3
     assert "write_balance" in found.brief.split("The other way round")[0]
+    steps = json.loads((found.out / "finding-1.trace.json").read_text())["steps"]
+    assert all(step["stack"] is not None for step in steps if step["kind"] in ("lock", "unlock", "proceed"))
 
 
 def test_a_file_race_after_many_waits_keeps_few_preemptions(rankle, compiled):

@@ -16,15 +16,30 @@ namespace {
 
 using world::Timer;
 
-constexpr uint32_t kJournalledPolls = 24;  // Further rounds of a polling loop would only push its history out.
+// A call that releases something takes a step before and one after, and one stack serves both.
+world::StackId stack_of_step(const Op& op) {
+  struct Last {
+    uint64_t step;
+    uint64_t site;
+    world::StackId stack;
+  };
+  static Last lasts[trace::kMaxActors];
+  auto& world = the_world();
+  Last& last = lasts[world.current()];
+  const bool follows = op.kind == OpKind::kProceed && op.site != 0 && op.site == last.site && last.step + 1 == world.me().steps;
+  last = {world.me().steps, op.kind == OpKind::kProceed ? 0 : op.site, follows ? last.stack : capture_stack()};
+  return last.stack;
+}
 
 [[gnu::noinline]] void journal_step(ActorId self) {
   auto& world = the_world();
   const Op& op = world.scene().actors[self].op;
   if (world.scene().step - 1 == world.settings().stop_at) stop_for_debugger();
-  if (world.state().idle_polls > kJournalledPolls) return;
-  // Stacks are slow, and nobody reads those of a long start-up.
-  const bool with_stack = world.state().searching || world.me().quiet == 0;
+  if (!world.is_journalled()) return;
+  // Stacks are slow, and nobody reads those of a long start-up, or of steps that later ones push out of the journal.
+  constexpr uint64_t kMostThatStay = world::Journal::kKeptSteps * 9 / 8;  // A few steps leave no record.
+  const bool with_stack = (world.state().searching || world.me().quiet == 0) &&
+                          world.state().journalled_steps + kMostThatStay >= world.settings().journalled_steps;
   world.journal().add(world::StepRecord{.index = world.scene().step - 1,
                                         .time = world.now(),
                                         .actor = self,
@@ -32,7 +47,7 @@ constexpr uint32_t kJournalledPolls = 24;  // Further rounds of a polling loop w
                                         .preempts = world.state().last_step_preempted,
                                         .object = op.kind == OpKind::kStart ? kNone : op.object,
                                         .call = world.journal().intern(threads[self].call),
-                                        .stack = with_stack ? capture_stack() : 0});
+                                        .stack = with_stack ? stack_of_step(op) : 0});
 }
 
 void resume(ActorId self) {
