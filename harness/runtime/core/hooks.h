@@ -69,8 +69,8 @@ bool present();
 bool has_thread_sanitizer();
 // It is present, and this is no light run.
 bool is_running();
-// Whether ThreadSanitizer surely keeps none of its own state in the mapping that starts here.
-bool is_program_memory(uintptr_t address);
+// That of a private mapping in which ThreadSanitizer surely keeps none of its own state.
+AddressRange programs_part(AddressRange mapping);
 
 // Calls that a sanitizer makes for itself, and that would only clutter the trace.
 Answer on_own_call(Syscall& call);

@@ -40,11 +40,13 @@ bool has_thread_sanitizer() { return __tsan_init != nullptr; }
 
 bool is_running() { return present() && !the_world().settings().light; }
 
-bool is_program_memory(uintptr_t address) {
+AddressRange programs_part(AddressRange mapping) {
   // Where tsan_platform.h has put the heap, in one version or another.
-  if (address >= 0x7200'0000'0000 && address < 0x7c00'0000'0000) return true;
-  const Module module = Module::at(address);
-  return module && module != Module::at(__tsan_init);
+  if (mapping.begin >= 0x7200'0000'0000 && mapping.begin < 0x7c00'0000'0000) return mapping;
+  const Module module = Module::at(mapping.begin);
+  if (!module || module == Module::at(__tsan_init)) return {};
+  // Linux merges a library's zeroed data with whatever the sanitizer has mapped just above it.
+  return {mapping.begin, std::min(mapping.end, round_up_to_page(module.range().end))};
 }
 
 Answer on_own_call(Syscall& call) {

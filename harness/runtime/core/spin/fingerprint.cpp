@@ -35,9 +35,10 @@ class Hasher {
     const auto [begin, end] = mapping.range;
     if (!mapping.writable() || end - begin >= kShadow || mapping.is_rankles() || begin == protocol::kRestorerAddress)
       return;
-    if (sanitizers::has_thread_sanitizer() && !mapping.shared && !sanitizers::is_program_memory(begin)) return;
+    const bool is_mixed = sanitizers::has_thread_sanitizer() && !mapping.shared;
+    const AddressRange range = is_mixed ? sanitizers::programs_part(mapping.range) : mapping.range;
     const bool is_read =
-        PageMap(pagemap_, page_entries).for_each_page(mapping.range, [&](uintptr_t page, uint64_t entry) {
+        PageMap(pagemap_, page_entries).for_each_page(range, [&](uintptr_t page, uint64_t entry) {
           if ((mapping.shared || (entry & PageMap::kFileOrShared) == 0) && !is_runtime_memory(page)) add_page(page);
           return true;
         });
