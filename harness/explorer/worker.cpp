@@ -260,6 +260,7 @@ void Worker::run_order() {
     plan_snapshot();
     station().try_in_place = failures_in_place_ < kTriesInPlace && !is_better_forked() && !world().state().searching &&
                              snapshots_->is_clean() && station().snapshot_at == protocol::kNever && station().forks > 0;
+    if (station().try_in_place) snapshot_due_ = trace::kForever;
     station().restores = 0;
     station().report = Report::kBusy;
     snapshots_->fork();

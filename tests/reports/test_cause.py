@@ -1,6 +1,7 @@
 """What rankle works out about a finding by running it again: its odds, its window, and its fewest preemptions."""
 
 import json
+
 import pytest
 
 
