@@ -1,10 +1,8 @@
 """The parts of tools/bench that run native threads."""
 
-import itertools
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from measuring import ROOT, Bench, Row
@@ -106,19 +104,3 @@ def fixtures(bench: Bench) -> Iterator[Row]:
         (once,) = bench.medians(lambda: bench.search(f"{faults} --schedules 1", *autotuner).cpu)
         total = bench.search(f"{faults} --schedules 10000", *autotuner).cpu
         yield "Reference autotuner, 10,000 schedules", f"{total:.1f} s", f"{total / once:.0f} x one run ({once:.3f} s)"
-
-
-def corpus(bench: Bench) -> Iterator[Row]:
-    name = "The corpus's bugs, found and explained"
-    if bench.older_build is None:
-        yield name, "not run", "give --older-build"
-        return
-    program = bench.build / "scenarios/corpus/corpus"
-    bench.measure([program, "--list"])
-    bugs = [line.split()[0] for line in bench.log().splitlines()]
-    older = replace(bench, build=bench.older_build)
-    before, now = 0.0, 0.0
-    for seed, bug in itertools.product(range(bench.repeats), bugs):
-        before += older.search(f"--seed {seed}", program, bug, "bad", exit_status=1).cpu / bench.repeats
-        now += bench.search(f"--seed {seed}", program, bug, "bad", exit_status=1).cpu / bench.repeats
-    yield name, f"{now:.1f} s", f"{now / before:.2f} x the older build ({before:.1f} s)"
