@@ -6,6 +6,7 @@
 #include "explorer/divergence.h"
 #include "explorer/file_turn.h"
 #include "explorer/shrink.h"
+#include "explorer/shrink_trials.h"
 #include "explorer/window.h"
 
 namespace rankle::explorer {
@@ -18,12 +19,30 @@ void note(const SearchOptions& options, const std::string& sentence) {
   if (options.on_note) options.on_note(sentence);
 }
 
+constexpr uint64_t kRandomRunsThatFail = 8;
+
+bool any_cause_will_do(const SearchOptions& options) { return options.suppressions.empty() && !options.keep_going; }
+
+// The run without preemptions, if a slow program seems to fail whatever the order. A hundred trials would find no pair.
+std::optional<Run> fail_in_any_order(Worker& worker, const SearchOptions& options, const Run& found) {
+  const bool has_own_way = found.kind == trace::FindingKind::kSyncStall || found.kind == trace::FindingKind::kLivelock;
+  if (found.index != 1 || found.steps < kStepsOfASlowTrial || has_own_way || !any_cause_will_do(options))
+    return std::nullopt;
+  const auto fails = [&](const Run& run) { return run.ending == Ending::kFinding && run.kind == found.kind; };
+  Run plain = worker.run(Mode::kGuide, {}, false);
+  if (!fails(plain)) return std::nullopt;
+  for (uint64_t number = 1; number <= kRandomRunsThatFail; ++number) {
+    if (!fails(worker.go_on_at_random({}, number, false))) return std::nullopt;
+  }
+  plain.index = found.index;
+  return plain;
+}
+
 // Two thirds of the time are for shrinking, and the rest for the critical pair.
 Shrunk shrink_in_time(const Session& session, const Launch& launch, Worker& worker, const SearchOptions& options,
                       const Run& found, bool& was_cut_short) {
   constexpr double kSecondsBetweenNotes = 10;
-  const bool any_cause_will_do = options.suppressions.empty() && !options.keep_going;
-  const Run start = any_cause_will_do ? stop_at_a_file(session, launch, worker, found) : found;
+  const Run start = any_cause_will_do(options) ? stop_at_a_file(session, launch, worker, found) : found;
   const double began = session.seconds();
   const double limit = static_cast<double>(options.shrink_limit) / trace::kSecond;
   double noted = began;
@@ -79,8 +98,10 @@ Inquiry inquire(const Session& session, const Launch& launch, const std::functio
                             found.summary.empty() ? "" : ": ", found.summary));
   const bool shrinks =
       options.shrink && found.choices.turns.size() + found.choices.picks.size() > 1 && !session.must_stop();
-  const Shrunk shrunk =
-      shrinks ? shrink_in_time(session, launch, worker(), options, found, inquiry.was_cut_short) : Shrunk{found};
+  const std::optional<Run> plain = shrinks ? fail_in_any_order(worker(), options, found) : std::nullopt;
+  const Shrunk shrunk = shrinks && !plain
+                            ? shrink_in_time(session, launch, worker(), options, found, inquiry.was_cut_short)
+                            : Shrunk{plain.value_or(found)};
   const Run& run = shrunk.run;
 
   Launch finishing = launch;
@@ -101,11 +122,15 @@ Inquiry inquire(const Session& session, const Launch& launch, const std::functio
   const std::optional<CriticalSteps>& critical = shrunk.critical_steps;
   if (critical) add_pair(session, launch, finding, *critical);
   finding.found_at = found.index;
+  if (plain) {
+    finding.notes.push_back(fmt::format(
+        "It also failed in {0} random schedules of {0}, so no critical pair was looked for.", kRandomRunsThatFail));
+  }
   save_schedule(session, run,
                 critical ? std::optional(critical->passing ? critical->first : critical->second) : std::nullopt,
                 window_of(finding), out, replayed);
   // Its runs would teach the strategies something that depends on the machine's speed.
-  if (shrinks && !options.keep_going && !inquiry.was_cut_short)
+  if (shrinks && !plain && !options.keep_going && !inquiry.was_cut_short)
     finding.certainty = measure_in_time(session, worker(), shrunk);
   inquiry.finding = std::move(finding);
   inquiry.outputs = std::move(replayed.outputs);

@@ -16,7 +16,6 @@ constexpr size_t kManyTurns = 16;
 constexpr uint32_t kLongTurn = 1000;  // An actor with fewer steps has seldom had to give way.
 
 // Where a trial is slow, a schedule that is short already gets only a few more.
-constexpr uint64_t kStepsOfASlowTrial = 100'000;
 constexpr uint32_t kFewChoices = 2;
 constexpr uint32_t kLastTrials = 12;
 

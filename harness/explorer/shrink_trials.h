@@ -10,6 +10,7 @@ namespace rankle::explorer {
 using Turns = std::vector<trace::Turn>;
 
 constexpr uint32_t kUntilItWaits = UINT32_MAX;  // As the steps of a guide's turn.
+constexpr uint64_t kStepsOfASlowTrial = 100'000;
 
 // An actor, and the index of one of its steps.
 struct Stop {

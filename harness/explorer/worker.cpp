@@ -41,7 +41,7 @@ uint64_t forced_interval() {
 
 Worker::Worker(const Session& session, const Launch& launch)
     : session_(session), launch_(launch), output_(memfd_create("output", MFD_CLOEXEC)) {
-  struct stat info{};
+  struct stat info {};
   if (fstat(output_.get(), &info) != 0 || fcntl(output_.get(), F_SETFL, O_APPEND) != 0) fail_to("capture the output");
   station().output_inode = info.st_ino;
   fill(world().set_up(), session, launch);

@@ -35,12 +35,12 @@ struct Settings {
   bool sequential_atomics;
   bool skip_launcher;
   bool control_builds;
-  bool detailed;         // Keep every step with its stack, and label objects.
-  bool light;            // A ThreadSanitizer build runs without the sanitizer.
-  bool kernel_threads;   // One kernel thread per actor, for debuggers.
-  bool trap_by_seccomp;  // For rr, and for kernels without Syscall User Dispatch.
-  uint32_t worker;       // Never show it to the program.
-  uint64_t stop_at;      // The step before which the running thread stops for a debugger, or UINT64_MAX.
+  bool detailed;              // Keep every step with its stack, and label objects.
+  bool light;                 // A ThreadSanitizer build runs without the sanitizer.
+  bool kernel_threads;        // One kernel thread per actor, for debuggers.
+  bool trap_by_seccomp;       // For rr, and for kernels without Syscall User Dispatch.
+  uint32_t worker;            // Never show it to the program.
+  uint64_t stop_at;           // The step before which the running thread stops for a debugger, or UINT64_MAX.
   uint64_t journalled_steps;  // At the end of the run, or 0 if that is not known.
   FixedVector<trace::Fault, 16> faults;
   FixedVector<uint64_t, 4096> racy_sites;

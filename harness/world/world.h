@@ -89,10 +89,10 @@ struct Progress {
   uint32_t stateful_processes = 0;  // See Process::holds_kernel_state.
   int32_t next_pid = kFirstPid;
   uint64_t search_began_at = 0;
-  uint64_t epoch = 0;       // Counts changes that a polling loop could be waiting for.
-  uint32_t idle_polls = 0;  // The most that one actor has made since the last of them.
+  uint64_t epoch = 0;             // Counts changes that a polling loop could be waiting for.
+  uint32_t idle_polls = 0;        // The most that one actor has made since the last of them.
   uint64_t journalled_steps = 0;  // Whether this run keeps a journal or not.
-  uint32_t busy_steps = 0;  // Since time last passed because everybody waited.
+  uint32_t busy_steps = 0;        // Since time last passed because everybody waited.
   Nanos last_progress = 0;
   Nanos idle_since = 0;
   Nanos yielding_since = 0;

@@ -239,6 +239,11 @@ BEHAVIOUR(late_bug) {
   lose_an_update();
 }
 
+BEHAVIOUR(long_failure) {
+  work(100'000);
+  CHECK(!bad);
+}
+
 BEHAVIOUR(long_run) {
   train();
   if (bad) lose_an_update();

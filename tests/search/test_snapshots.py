@@ -58,6 +58,12 @@ def test_a_late_bug_of_a_long_run_replays_from_the_start(rankle, program):
     rankle.finds("failure", program, "long_run", "bad", options="--no-shrink")
 
 
+def test_a_long_run_that_always_fails_is_not_searched_for_a_pair(rankle, program):
+    found = rankle.finds("failure", program, "long_failure", "bad")
+    assert found.finding["preemptions"] == 0
+    assert "It also failed in 8 random schedules of 8" in found.stdout
+
+
 def test_the_workers_time_is_counted_as_the_commands(rankle):
     def children():
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)

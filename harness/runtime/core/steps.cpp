@@ -26,7 +26,8 @@ world::StackId stack_of_step(const Op& op) {
   static Last lasts[trace::kMaxActors];
   auto& world = the_world();
   Last& last = lasts[world.current()];
-  const bool follows = op.kind == OpKind::kProceed && op.site != 0 && op.site == last.site && last.step + 1 == world.me().steps;
+  const bool follows =
+      op.kind == OpKind::kProceed && op.site != 0 && op.site == last.site && last.step + 1 == world.me().steps;
   last = {world.me().steps, op.kind == OpKind::kProceed ? 0 : op.site, follows ? last.stack : capture_stack()};
   return last.stack;
 }

@@ -37,11 +37,10 @@ class Hasher {
       return;
     const bool is_mixed = sanitizers::has_thread_sanitizer() && !mapping.shared;
     const AddressRange range = is_mixed ? sanitizers::programs_part(mapping.range) : mapping.range;
-    const bool is_read =
-        PageMap(pagemap_, page_entries).for_each_page(range, [&](uintptr_t page, uint64_t entry) {
-          if ((mapping.shared || (entry & PageMap::kFileOrShared) == 0) && !is_runtime_memory(page)) add_page(page);
-          return true;
-        });
+    const bool is_read = PageMap(pagemap_, page_entries).for_each_page(range, [&](uintptr_t page, uint64_t entry) {
+      if ((mapping.shared || (entry & PageMap::kFileOrShared) == 0) && !is_runtime_memory(page)) add_page(page);
+      return true;
+    });
     if (!is_read) hash_ = trace::mix(hash_, ++failures_);  // What cannot be read never repeats.
   }
 

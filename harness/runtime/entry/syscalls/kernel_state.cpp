@@ -105,7 +105,7 @@ void find_by_name_again(const OpenFile& file) {
 bool save_descriptor(int fd) {
   const DescriptorKind kind = known_kind(fd);
   if (kind == DescriptorKind::kClosed || kind == DescriptorKind::kOutput || protocol::is_reserved(fd)) return true;
-  struct stat info{};
+  struct stat info {};
   if (sys(SYS_fstat, fd, &info) != 0) return true;
   if (!S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode))
     return kind != DescriptorKind::kChannel || !descriptor(fd).stateful;

@@ -25,10 +25,10 @@ using os::PathCall;
 int directory_argument(const Syscall& call, int index) { return index == kNoArgument ? AT_FDCWD : call.integer(index); }
 
 void virtualize_statx(struct statx& info, ObjectId file) {
-  struct stat times{.st_dev = makedev(info.stx_dev_major, info.stx_dev_minor),
-                    .st_ino = info.stx_ino,
-                    .st_nlink = info.stx_nlink,
-                    .st_mode = info.stx_mode};
+  struct stat times {
+    .st_dev = makedev(info.stx_dev_major, info.stx_dev_minor), .st_ino = info.stx_ino, .st_nlink = info.stx_nlink,
+    .st_mode = info.stx_mode
+  };
   times.st_mtim.tv_nsec = -1;
   virtualize(times, file);
   info.stx_dev_major = major(times.st_dev);
@@ -109,7 +109,7 @@ long open_path(Syscall& call, const Path& path, int flags_index) {
     step_on_file(call, file, Access::kWrite);
     note_file_read(path);
   }
-  struct stat before{};
+  struct stat before {};
   const bool existed = file == kNone || private_files::private_sys(SYS_stat, path.c_str(), &before) == 0;
   const bool must_be_new = (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
   if (S_ISFIFO(before.st_mode) && !must_be_new && (flags & (O_PATH | O_DIRECTORY)) == 0)
@@ -134,7 +134,7 @@ long open_path(Syscall& call, const Path& path, int flags_index) {
 }
 
 [[gnu::noinline]] void tell_watches_of_change(const Syscall& call, const PathCall& shape, const Path& path) {
-  struct stat info{};
+  struct stat info {};
   private_files::private_sys(SYS_lstat, path.c_str(), &info);
   const bool is_folder = S_ISDIR(info.st_mode);
   if (shape.effect == Effect::kRemove) {
