@@ -10,7 +10,7 @@ SCHEDULES = 600
 UNDONE = ["new_memory", "old_memory", "heap", "descriptors", "files", "library", "child"]
 
 
-def search(rankle, compiled, name, folder, schedules, **environment):
+def search(rankle, compiled, name, folder, schedules):
     """Returns what the schedules were given, and how many page faults the search took."""
     tally = folder / "tally"
     tally.unlink(missing_ok=True)
@@ -18,7 +18,7 @@ def search(rankle, compiled, name, folder, schedules, **environment):
     program = compiled("in_place.cpp", "-O1", "-ldl")
     options = f"--schedules {schedules} --jobs 1 --real-path {tally}"
     before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
-    rankle.passes(program, name, options=options, cwd=folder, env=os.environ | environment | {"TALLY": str(tally)})
+    rankle.passes(program, name, options=options, cwd=folder, env=os.environ | {"TALLY": str(tally)})
     return set(tally.read_text().splitlines()), resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt - before
 
 

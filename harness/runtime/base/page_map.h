@@ -22,7 +22,6 @@ class PageMap {
   // `fd` is open on /proc/PID/pagemap.
   PageMap(long fd, std::span<uint64_t> buffer) : fd_(fd), buffer_(buffer) {}
 
-  long fd() const { return fd_; }
   // Whether the kernel can pass over the holes of a range. Before Linux 6.7, each page of it costs an entry.
   bool skips_holes() const { return find_runs({}, {}) == 0; }
 

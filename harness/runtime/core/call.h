@@ -27,6 +27,11 @@ struct Syscall {
   long run() const { return sys(number, arg[0], arg[1], arg[2], arg[3], arg[4], arg[5]); }
 };
 
+constexpr bool changes_mappings(long number) {
+  return number == SYS_mmap || number == SYS_munmap || number == SYS_mremap || number == SYS_mprotect ||
+         number == SYS_madvise;
+}
+
 // The result, or minus errno. Empty: the call belongs to another family.
 using Answer = std::optional<long>;
 

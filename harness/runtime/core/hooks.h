@@ -24,6 +24,8 @@ world::RawFrame to_raw_frame(uintptr_t address);
 void kill_process(ProcessId process, int signal);
 // Whether this fault was a read of the timestamp counter, which has then been done.
 bool emulate_timestamp(const siginfo_t& info, ucontext_t& context);
+// Whether the explorer puts this real path back between schedules.
+bool is_put_back(std::string_view path);
 // For a frozen process, which shares its open files and shared memory with its forks. False if not all can be saved.
 bool save_kernel_state();
 void restore_kernel_state();

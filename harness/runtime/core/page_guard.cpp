@@ -134,12 +134,6 @@ Transfer transfer_of(const Syscall& call, const iovec& plain) {
   return result;
 }
 
-// The guard's own calls are among these, and come while its records are being changed.
-bool changes_mappings(long number) {
-  return number == SYS_mmap || number == SYS_munmap || number == SYS_mremap || number == SYS_mprotect ||
-         number == SYS_madvise;
-}
-
 }  // namespace
 
 void set_page_guard(const PageGuard* new_guard) { guard = new_guard; }
@@ -166,6 +160,7 @@ bool on_guard_signal(int signal, const siginfo_t& info, ucontext_t& context) {
 }
 
 long dispatch_guarded(Syscall& call) {
+  // The guard's own calls change mappings, and come while its records are being changed.
   return guard == nullptr || changes_mappings(call.number) ? dispatch(call) : lend_and_dispatch(call);
 }
 

@@ -127,7 +127,7 @@ std::optional<long> fork_plain_child(const RealCall& call) {
 
 long track(const RealCall& call) {
   State& self = state();
-  const bool maps = Mappings::is_about_mappings(call.number);
+  const bool maps = changes_mappings(call.number) || call.number == SYS_brk;
   self.has_made_calls |= !maps;
   if (needs_no_undoing(call)) return call.run();
   const std::optional<long> result = maps                       ? self.mappings.change(call)

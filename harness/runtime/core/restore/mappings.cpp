@@ -4,9 +4,8 @@
 
 #include <utility>
 
-#include "os/path_table.h"
 #include "runtime/base/maps.h"
-#include "runtime/core/api.h"
+#include "runtime/core/hooks.h"
 
 namespace rankle::runtime {
 namespace {
@@ -37,7 +36,6 @@ bool Mappings::start(long parent, long own_map, long parents_map) {
   first_break_ = asked_break_ = real_break_ = traceless_sys(SYS_brk, 0);
   unchanged_ = UINT32_MAX;
   keeps_ = true;
-  const world::Settings& settings = the_world().settings();
   bool fits = true;
   const auto add = [&](const Mapping& mapping) {
     if (!(fits &= !old_.full())) return;
@@ -46,8 +44,7 @@ bool Mappings::start(long parent, long own_map, long parents_map) {
                     is_plain                   ? Old::kPlain
                     : mapping.path == "[heap]" ? Old::kHeap
                                                : Old::kOther});
-    has_private_file_ |=
-        os::is_under(mapping.path, settings.scratch) || os::is_under(mapping.path, settings.private_folder);
+    has_private_file_ |= is_put_back(mapping.path);
     if (!mapping.writable() || mapping.shared) return;
     const uintptr_t begin = mapping.range.begin;
     if (mapping.path == "[stack]") fits &= pages_.add_fresh_range({begin - kStackGrowth, begin});
@@ -63,11 +60,6 @@ const Mappings::Old* Mappings::first_old_from(uintptr_t address) const {
 bool Mappings::is_old_code(uintptr_t address) const {
   const Old* old = first_old_from(address);
   return old != old_.end() && old->range.holds(address) && old->kind == Old::kOther;
-}
-
-bool Mappings::is_about_mappings(long number) {
-  return number == SYS_mmap || number == SYS_munmap || number == SYS_mremap || number == SYS_mprotect ||
-         number == SYS_madvise || number == SYS_brk;
 }
 
 std::optional<long> Mappings::change(const RealCall& call) {

@@ -21,8 +21,7 @@ class Mappings {
  public:
   // False from this and from `undo` means that restoring is not possible.
   bool start(long parent, long own_map, long parents_map);
-  static bool is_about_mappings(long number);
-  // Makes the call, unless it could not be undone.
+  // Makes a call that changes mappings or the break, unless it could not be undone.
   std::optional<long> change(const RealCall& call);
   // For a process that goes on as a plain fork: it must have only what it has asked for, and this break.
   void drop_unasked() { drop_kept_from(asked_); }

@@ -144,8 +144,7 @@ void name_private_libraries(const ElfFile& program) {
 // whether a copy has taken its place.
 bool replace_if_only_frozen(const Path& path) {
   const Text<PATH_MAX> real(private_files::real_path(path.c_str()));
-  const world::Settings& settings = the_world().settings();
-  if (!os::is_under(real, settings.scratch) && !os::is_under(real, settings.private_folder)) return false;
+  if (!is_put_back(real)) return false;
   const File old(real.c_str(), O_RDONLY);
   struct stat info {};
   if (sys(SYS_fstat, old.fd(), &info) != 0 || is_written_by_program(identity_of(info))) return false;

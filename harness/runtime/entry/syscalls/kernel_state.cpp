@@ -47,11 +47,6 @@ struct Saved {
 
 Saved& saved() { return *reinterpret_cast<Saved*>(protocol::kKernelStateAddress); }
 
-bool is_put_back(std::string_view path) {
-  const world::Settings& settings = the_world().settings();
-  return os::is_under(path, settings.scratch) || os::is_under(path, settings.private_folder);
-}
-
 // A mapping may reach past the end of its file, and then less is kept.
 bool keep(const File& from, uint64_t offset, size_t size, std::span<char>& content) {
   Saved& self = saved();
@@ -133,6 +128,11 @@ bool save_mapping(const Mapping& mapping, const File& memory) {
 }
 
 }  // namespace
+
+bool is_put_back(std::string_view path) {
+  const world::Settings& settings = the_world().settings();
+  return os::is_under(path, settings.scratch) || os::is_under(path, settings.private_folder);
+}
 
 bool save_kernel_state() {
   constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
